@@ -1,0 +1,104 @@
+"""The numerics of a loss whose parameters are bound."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array
+
+if TYPE_CHECKING:
+    from marginlab.formulations.losses.loss import Loss
+
+# A CVXPY expression with one entry a row, and the constraints on its auxiliary variables.
+Conic = tuple[Any, list[Any]]
+# Beyond this distance from the origin a loss counts as having reached its asymptote.
+FAR = 1e12
+
+
+class Surrogate(NamedTuple):
+    """One convex term of a majoriser: weight * loss(sign * u + shift), row by row."""
+
+    loss: Loss
+    weight: Array
+    sign: Array | float = 1.0
+    shift: Array | float = 0.0
+
+
+class Form(ABC):
+    """Value and derivatives of a loss l(u), elementwise on float arrays.
+
+    `smoothness` is 0 with kinks, 1 with a continuous slope, 2 with continuous curvature.
+    `slopes` is the range of l' of a convex loss. `pieces` is set where l is convex and piecewise
+    linear-quadratic: see `PiecewiseForm`.
+    """
+
+    convex: bool = True
+    smoothness: int = 2
+    slopes: tuple[float, float] = (-np.inf, np.inf)
+    pieces: Array | None = None
+
+    @abstractmethod
+    def value(self, u: Array) -> Array:
+        """l(u)."""
+
+    @abstractmethod
+    def derivative(self, u: Array) -> Array:
+        """l'(u); at a kink, a slope between the two one-sided ones."""
+
+    @abstractmethod
+    def second_derivative(self, u: Array) -> Array:
+        """l''(u); at a knot, one of the two one-sided values."""
+
+    def cvxpy(self, u: Any) -> Conic | None:
+        """l(u) for a CVXPY vector, to be minimised; None where l has no conic form."""
+        return None
+
+    def cvxpy_conjugate(self, s: Any) -> Conic | None:
+        """l*(s) for a CVXPY vector, to be minimised; None where l* has no conic form."""
+        return None
+
+    def majorise(self, u: Array) -> list[Surrogate]:
+        """Convex terms whose sum, plus a constant, lies above a non-convex l and touches at u."""
+        raise ValueError("this loss has no majoriser")
+
+    def fenchel_gap(self, u: Array, s: Array, near: Array | None = None) -> Array:
+        """l(u) + l*(s) - s u = l(u) - l(v) - s (u - v) >= 0, where l has slope s at v.
+
+        `s` lies within `slopes`; `near` is a guess of v.
+        """
+        v = self.point_of_slope(s, u if near is None else near)
+        return np.maximum(self.value(u) - self.value(v) - s * (u - v), 0.0)
+
+    def point_of_slope(self, s: Array, near: Array) -> Array:
+        """The v with s in dl(v), by Newton steps inside a shrinking bracket from `near`."""
+        v = np.array(near, dtype=float)
+        todo = np.arange(len(v))
+        low, high = np.full(len(v), -FAR), np.full(len(v), FAR)
+        for step in range(200):
+            here, target = v[todo], s[todo]
+            miss = self.derivative(here) - target
+            low, high = np.where(miss < 0, here, low), np.where(miss > 0, here, high)
+            unsettled = (np.abs(miss) > 1e-15 * np.abs(target)) & (
+                high - low > 1e-15 * np.abs(here) + 1e-20
+            )
+            if not unsettled.any():
+                break
+            todo, here, miss, low, high = (x[unsettled] for x in (todo, here, miss, low, high))
+            with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+                newton = here - miss / self.second_derivative(here)
+            # Halving in asinh crosses the bracket's many decades in few steps.
+            wide = high - low > np.abs(low + high)
+            middle = np.where(
+                wide,
+                1e-12 * np.sinh((np.arcsinh(1e12 * low) + np.arcsinh(1e12 * high)) / 2),
+                (low + high) / 2,
+            )
+            trusted = (low < newton) & (newton < high) & (step < 3 or step % 2 == 0)
+            v[todo] = np.where(trusted, newton, middle)
+            # A Newton step below rounding cannot improve the point.
+            still = np.abs(newton - here) <= 2e-16 * np.abs(here)
+            v[todo[still]] = low[still] = high[still] = here[still]
+        return v

@@ -1,0 +1,126 @@
+"""A loss: its formula as text, its parameter values, and the numerics that follow from them."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.losses.form import Form
+
+
+class Loss:
+    """A function of the violation u = 1 - y f(x), with named parameters.
+
+    `formula` is text or a SymPy expression in u, and `where` restricts the parameters, as in
+    `Loss("Max(u, -tau*u)", where="tau >= 0")`. Calling the loss binds parameters:
+    `f(tau=0.5).value(u)`. Text is parsed as mathematics and never run as code.
+    """
+
+    formula: str
+    where: str
+    name: str
+    parameter_names: tuple[str, ...]
+    parameters: dict[str, float]
+    _build: Callable[..., Form] | None = None
+
+    def __init__(self, formula: Any, where: str = "", name: str = "") -> None:
+        from marginlab.formulations.symbolic import read_formula
+
+        self.formula, self.parameter_names = read_formula(formula, where)
+        self.where, self.name, self.parameters = where, name, {}
+
+    @classmethod
+    def with_form(
+        cls, name: str, formula: str, where: str, names: str, build: Callable[..., Form]
+    ) -> Loss:
+        """A loss whose numerics `build(**parameters)` supplies, so that SymPy need not load."""
+        loss = cls.__new__(cls)
+        loss.name, loss.formula, loss.where = name, formula, where
+        loss.parameter_names, loss.parameters, loss._build = tuple(names.split()), {}, build
+        return loss
+
+    def __call__(self, **values: float) -> Loss:
+        """A copy with these parameters bound."""
+        for name, value in values.items():
+            if name not in self.parameter_names:
+                known = ", ".join(self.parameter_names) or "none"
+                raise ValueError(f"{self} has no parameter {name!r}; its parameters: {known}")
+            if not isinstance(value, Real) or not math.isfinite(value):
+                raise ValueError(f"{name} must be a finite number, got {value!r}")
+        bound = copy.copy(self)
+        bound.parameters = self.parameters | {name: float(x) for name, x in values.items()}
+        if not bound.unbound:
+            _ = bound.form  # Values outside `where` fail here, not at first use.
+        return bound
+
+    @property
+    def unbound(self) -> list[str]:
+        """The parameters that have no value yet."""
+        return [name for name in self.parameter_names if name not in self.parameters]
+
+    @cached_property
+    def form(self) -> Form:
+        """The numerics; every parameter must be bound."""
+        if self.unbound:
+            example = ", ".join(f"{name}=..." for name in self.unbound)
+            raise ValueError(f"{self} has parameters without a value: call it with ({example})")
+        if self._build is not None:
+            return self._build(**self.parameters)
+        from marginlab.formulations.symbolic import compile_formula
+
+        return compile_formula(self.formula, self.where, self.parameters)
+
+    def value(self, u: ArrayLike) -> Array:
+        """l(u), elementwise."""
+        return self.form.value(np.asarray(u, dtype=float))
+
+    def derivative(self, u: ArrayLike) -> Array:
+        """l'(u); at a kink, a slope between the two one-sided ones."""
+        return self.form.derivative(np.asarray(u, dtype=float))
+
+    def second_derivative(self, u: ArrayLike) -> Array:
+        """l''(u) wherever it exists."""
+        return self.form.second_derivative(np.asarray(u, dtype=float))
+
+    @property
+    def expression(self) -> Any:
+        """The formula in SymPy, with the bound parameters put in as exact fractions."""
+        from marginlab.formulations.symbolic import expression_of
+
+        return expression_of(self.formula, self.parameters)
+
+    def latex(self) -> str:
+        """The formula in LaTeX."""
+        import sympy
+
+        return sympy.latex(self.expression)
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "form"}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Loss:
+        return self  # Never changed once built; scikit-learn's clone then keeps the compiled form.
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self.formula, self.where, tuple(sorted(self.parameters.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Loss) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value:.12g}" for name, value in self.parameters.items())
+        return (self.name or f"Loss({self.formula!r})") + (f"({values})" if values else "")

@@ -1,0 +1,136 @@
+"""Convex piecewise linear-quadratic losses, as sums of pieces that compiled code can read."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.losses.form import Conic, Form
+
+
+class PiecewiseForm(Form):
+    """l(u) = constant + sum over pieces of  max over lo <= a <= hi of  a (u - knot) - soft a^2 / 2.
+
+    `pieces` has one row (knot, lo, hi, soft) a piece. The hinge is (0, 0, 1, 0), the square u^2/2
+    is (0, -inf, inf, 1), and a line has lo = hi. A piece with an infinite bound needs soft > 0.
+    """
+
+    pieces: Array
+
+    def __init__(self, pieces: Iterable[Iterable[float]], constant: float = 0.0) -> None:
+        self._rows = [tuple(map(float, piece)) for piece in pieces]
+        self.pieces = np.array(self._rows).reshape(-1, 4)
+        self.constant = constant
+        self.slopes = (sum(row[1] for row in self._rows), sum(row[2] for row in self._rows))
+        bends = [(lo, hi, soft) for _, lo, hi, soft in self._rows if lo < hi]
+        if any(soft == 0 for _, _, soft in bends):
+            self.smoothness = 0
+        elif any(lo > -np.inf or hi < np.inf for lo, hi, _ in bends):
+            self.smoothness = 1
+
+    def value(self, u: Array) -> Array:
+        total: Any = self.constant
+        for knot, lo, hi, soft in self._rows:
+            x = u - knot if knot else u
+            if soft:
+                a = np.minimum(np.maximum(x / soft, lo), hi)
+                total = total + a * (x - soft / 2 * a)
+            else:
+                total = total + np.maximum(lo * x, hi * x)
+        return total
+
+    def derivative(self, u: Array) -> Array:
+        total = np.zeros_like(u)
+        for knot, lo, hi, soft in self._rows:
+            if soft:
+                total += np.minimum(np.maximum((u - knot) / soft, lo), hi)
+            else:
+                total += np.where(u > knot, hi, np.where(u < knot, lo, min(max(0.0, lo), hi)))
+        return total
+
+    def second_derivative(self, u: Array) -> Array:
+        total = np.zeros_like(u)
+        for knot, lo, hi, soft in self._rows:
+            if soft:
+                total += ((lo * soft < u - knot) & (u - knot <= hi * soft)) / soft
+        return total
+
+    @cached_property
+    def _corners(self) -> tuple[Array, Array]:
+        """The corners (v, s) of the graph of dl, in rising order."""
+        points = {
+            knot + soft * bound
+            for knot, lo, hi, soft in self._rows
+            for bound in (lo, hi)
+            if np.isfinite(bound)
+        }
+        v = np.repeat(sorted(points or {0.0}), 2)
+        right_side = np.arange(len(v)) % 2 == 1
+        s = np.zeros(len(v))
+        for knot, lo, hi, soft in self._rows:
+            if soft:
+                s += np.clip((v - knot) / soft, lo, hi)
+            else:
+                s += np.where((v > knot) | ((v == knot) & right_side), hi, lo)
+        return v, s
+
+    def point_of_slope(self, s: Array, near: Array) -> Array:
+        corners, slopes = self._corners
+        v = np.interp(s, slopes, corners)
+        left = sum(1 / soft for _, lo, _, soft in self._rows if lo == -np.inf)
+        right = sum(1 / soft for _, _, hi, soft in self._rows if hi == np.inf)
+        if left:
+            v += np.minimum(s - slopes[0], 0) / left
+        if right:
+            v += np.maximum(s - slopes[-1], 0) / right
+        return v
+
+    def fenchel_gap(self, u: Array, s: Array, near: Array | None = None) -> Array:
+        if len(self._rows) != 1:
+            return super().fenchel_gap(u, s, near)
+        # With one piece the gap factors, so nothing cancels.
+        knot, lo, hi, soft = self._rows[0]
+        x = u - knot if knot else u
+        if not soft:
+            return np.maximum((lo - s) * x, (hi - s) * x)
+        a = np.minimum(np.maximum(x / soft, lo), hi)
+        return (a - s) * (x - soft / 2 * (a + s))
+
+    def cvxpy(self, u: Any) -> Conic:
+        import cvxpy as cp
+
+        def arm(x: Any, slope: float, soft: float) -> Any:
+            """max over 0 <= a <= slope of a x - soft a^2 / 2."""
+            if slope == np.inf:
+                return cp.square(cp.pos(x)) / (2 * soft)
+            return cp.huber(cp.pos(x), slope * soft) / (2 * soft)
+
+        total = self.constant
+        for knot, lo, hi, soft in self._rows:
+            x = u - knot
+            if not soft:
+                total = total + cp.maximum(lo * x, hi * x)
+            elif (lo, hi) == (-np.inf, np.inf):
+                total = total + cp.square(x) / (2 * soft)
+            else:
+                # Measured from the slope nearest zero, the piece is a line and two arms.
+                base = min(max(0.0, lo), hi)
+                total = total + base * (x - soft * base / 2)
+                for side, reach in ((1, hi - base), (-1, base - lo)):
+                    if reach:
+                        total = total + arm(side * (x - soft * base), reach, soft)
+        return total, []
+
+    def cvxpy_conjugate(self, s: Any) -> Conic:
+        import cvxpy as cp
+
+        shares = [s] if len(self._rows) == 1 else [cp.Variable(s.shape) for _ in self._rows]
+        constraints = [] if len(shares) == 1 else [sum(shares) == s]
+        total = -self.constant
+        for a, (knot, lo, hi, soft) in zip(shares, self._rows, strict=True):
+            total = total + knot * a + (soft / 2 * cp.square(a) if soft else 0)
+            constraints += [a >= lo] if lo > -np.inf else []
+            constraints += [a <= hi] if hi < np.inf else []
+        return total, constraints

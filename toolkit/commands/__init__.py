@@ -1,0 +1,45 @@
+"""The command line. Each command is a module with `add_arguments(parser)` and `run(args)`.
+
+Exit status: 0 all as expected, 1 a check failed, 2 bad input.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+COMMANDS = {
+    "verify": "check the papers' theorems and errata on data",
+    "check-loss": "audit a loss, prove its bound and fit with it",
+    "check-solver": "test a solver against certified optima",
+    "fit": "fit a model to a data file and save it",
+    "predict": "label a data file with a saved model",
+    "compare": "compare classifiers over data sets and noise levels",
+    "reproduce": "run a paper's experiments beside its printed figures",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="marginlab", description="Certified SVM models, theorem checks and solver audits."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        # Only the chosen command pays for its imports.
+        if words[:1] == [name]:
+            module = import_module(f"marginlab.commands.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        return args.run(args)
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+        print(f"marginlab {args.command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"marginlab {args.command}: interrupted", file=sys.stderr)
+        return 130

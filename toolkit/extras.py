@@ -1,0 +1,14 @@
+"""Imports of optional dependencies."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import `module`, or say how to install the extra that provides it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{module} is not installed. In a clone of marginlab, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""Theorem checks, proofs and the solver checker: arrays and Models in, records out."""
