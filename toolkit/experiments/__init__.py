@@ -1,0 +1,1 @@
+"""Comparisons of classifiers, and the papers' experiments."""
