@@ -1,0 +1,62 @@
+"""The options by which every command finds and reads its data."""
+
+import argparse
+import sys
+from typing import Any
+
+from marginlab.data import Dataset, load_dataset
+
+DATA_HELP = "a data file, or a name such as iris, pima or half_moons (ndc:5000 sets the rows)"
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `load_data` reads. The command adds its own DATA argument."""
+    group = parser.add_argument_group("data")
+    group.add_argument("--label", metavar="COLUMN", help="the label's name or 0-based index")
+    for option, summary in [
+        ("--drop", "leave this column out"),
+        ("--keep", "use this column although it looks like an id"),
+        ("--categorical", "treat this column's values as categories, exactly as written"),
+    ]:
+        group.add_argument(
+            option, action="append", default=[], metavar="COLUMN", help=f"{summary} (repeatable)"
+        )
+    group.add_argument("--n-features", type=int, metavar="N", help="the width of a LIBSVM file")
+    group.add_argument("--data-dir", metavar="FOLDER", help="where to look for data sets by name")
+    group.add_argument(
+        "--data-seed", type=int, default=0, metavar="N", help="the seed of generated data"
+    )
+    add_format_options(parser)
+
+
+def add_format_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that settle what a file itself leaves open."""
+    group = parser.add_argument_group("file format (needed only where a message asks)")
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names"
+    )
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--encoding", help="the text encoding (default: UTF-8)")
+
+
+def format_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The values of `add_format_options`, as the readers take them."""
+    return {name: getattr(args, name) for name in ("header", "decimal", "sheet", "encoding")}
+
+
+def load_data(name_or_path: str, args: argparse.Namespace) -> Dataset:
+    """Load a data set as the options say, and tell on standard error what was read."""
+    data = load_dataset(
+        name_or_path,
+        args.data_dir,
+        seed=args.data_seed,
+        label=args.label,
+        drop=args.drop,
+        keep=args.keep,
+        categorical=args.categorical,
+        n_features=args.n_features,
+        **format_options(args),
+    )
+    print(data.description, file=sys.stderr)
+    return data

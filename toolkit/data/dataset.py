@@ -1,0 +1,95 @@
+"""A labelled data set, and the account of how it was read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from marginlab.formulations.arrays import Array, Matrix
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Dataset:
+    """Features `X` (rows, features) and labels `y` (rows,), whole numbers or text.
+
+    `X` is a float array with NaN for missing values, a CSR matrix for a sparse file or, if some
+    feature is text, an object array of floats and strings. Nothing is imputed or scaled.
+    """
+
+    X: Matrix
+    y: Array
+    name: str
+    feature_names: list[str]
+    label_name: str = "label"
+    #: "file", "bundled", "generated" or "openml".
+    source: str = "file"
+    #: Whatever the reader left out or decided.
+    notes: list[str] = field(default_factory=list)
+    #: Every column of the table in order, the label and the dropped ones included.
+    columns: list[str] = field(default_factory=list)
+    #: The file's own spelling of numeric labels, such as {1: "+1"}.
+    spelling: dict[Any, str] = field(default_factory=dict)
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        """The rows of each class, by its label as the file spells it."""
+        labels, counts = np.unique(self.y, return_counts=True)
+        return {
+            self.spelling.get(label, str(label)): int(count)
+            for label, count in zip(labels.tolist(), counts, strict=True)
+        }
+
+    @property
+    def missing(self) -> int:
+        """The number of missing feature values."""
+        values = self.X.data if sparse.issparse(self.X) else self.X
+        return int(np.count_nonzero(values != values))
+
+    @property
+    def description(self) -> str:
+        """One line: rows, features, label column, class counts and the notes."""
+        rows, features = self.X.shape
+        origin = "" if self.source == "file" else f" ({self.source})"
+        classes = listing(f"{label}: {count}" for label, count in self.class_counts.items())
+        parts = [
+            f"{self.name}{origin}: {rows} rows, {features} features",
+            f"label {self.label_name!r} ({classes})",
+            *([f"missing values: {self.missing}"] if self.missing else []),
+            *self.notes,
+        ]
+        return printable("; ".join(parts))
+
+    def summary(self) -> dict[str, Any]:
+        """The facts of `description`, for JSON."""
+        return {
+            "name": self.name,
+            "source": self.source,
+            "rows": self.X.shape[0],
+            "features": self.X.shape[1],
+            "label": self.label_name,
+            "classes": self.class_counts,
+            "missing": self.missing,
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.description}>"
+
+
+def numbered_features(count: int) -> list[str]:
+    """x1, x2, ...: the names of features that have none."""
+    return [f"x{j + 1}" for j in range(count)]
+
+
+def listing(items: Iterable[str], most: int = 10) -> str:
+    """The first few items, and how many more there are."""
+    items = list(items)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters escaped, so that a terminal shows and never obeys them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

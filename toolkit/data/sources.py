@@ -1,0 +1,67 @@
+"""Opening a data file: compression, size limits and text encoding."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+MOST_BYTES = 2**30
+MOST_CELLS = 50_000_000
+MOST_FEATURES = 5_000_000
+
+SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".data", ".xlsx", ".xlsm"),
+    *(".arff", ".dat", ".mat", ".svm", ".libsvm"),
+)
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+
+
+def plain_name(path: Path) -> str:
+    """The file's name without the suffix of its compression."""
+    return path.stem if path.suffix.lower() in _DECOMPRESSORS else path.name
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, decompressed."""
+    if not path.exists():
+        raise FileNotFoundError(f"there is no file {path}")
+    check_bytes(path.stat().st_size)
+    content = io.BytesIO()
+    with _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb") as file:
+        try:
+            while block := file.read(2**24):
+                content.write(block)
+                check_bytes(content.tell())
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise ValueError(f"the file is damaged ({error})") from error
+    if not content.tell():
+        raise ValueError("the file is empty")
+    return content.getvalue()
+
+
+def text_lines(content: bytes, encoding: str | None) -> io.TextIOWrapper:
+    """The lines of a text file. UTF-8 may begin with a byte-order mark."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8-sig")
+    except LookupError as error:
+        raise ValueError(f"{encoding!r} is not a text encoding") from error
+
+
+def check_bytes(size: int) -> None:
+    """Refuse content past the limit."""
+    if size > MOST_BYTES:
+        raise ValueError(f"the content is larger than the limit of {MOST_BYTES / 2**30:g} GiB")
+
+
+def check_cells(count: int) -> None:
+    """Refuse a table past the limit."""
+    if count > MOST_CELLS:
+        raise ValueError(f"the table has more than the limit of {MOST_CELLS:,} cells")
