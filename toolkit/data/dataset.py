@@ -27,7 +27,9 @@ class Dataset:
     source: str = "file"
     #: Whatever the reader left out or decided.
     notes: list[str] = field(default_factory=list)
-    #: Every column of the table in order, the label and the dropped ones included.
+    #: How columns are known: by "name", by "position", or by LIBSVM's "index".
+    known_by: str = "position"
+    #: Every column of a table in order, the label and the dropped ones included.
     columns: list[str] = field(default_factory=list)
     #: The file's own spelling of numeric labels, such as {1: "+1"}.
     spelling: dict[Any, str] = field(default_factory=dict)
@@ -78,9 +80,9 @@ class Dataset:
         return f"<Dataset {self.description}>"
 
 
-def numbered_features(count: int) -> list[str]:
+def numbered_features(count: int, first: int = 1) -> list[str]:
     """x1, x2, ...: the names of features that have none."""
-    return [f"x{j + 1}" for j in range(count)]
+    return [f"x{j}" for j in range(first, first + count)]
 
 
 def listing(items: Iterable[str], most: int = 10) -> str:

@@ -161,6 +161,7 @@ def _bundled(name: str) -> Dataset:
         name=name,
         feature_names=[str(feature) for feature in bunch.feature_names],
         source="bundled",
+        known_by="name",
     )
 
 

@@ -4,8 +4,10 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -65,3 +67,19 @@ def check_cells(count: int) -> None:
     """Refuse a table past the limit."""
     if count > MOST_CELLS:
         raise ValueError(f"the table has more than the limit of {MOST_CELLS:,} cells")
+
+
+@contextmanager
+def library_errors(kind: str, at: Callable[[], int] | None = None) -> Iterator[None]:
+    """Report a parser's failure, of whichever type, as bad input; `at` gives the line reached."""
+    try:
+        yield
+    except (MemoryError, UnicodeError):
+        raise
+    except Exception as error:
+        place = f"line {at()}" if at else "the file"
+        try:
+            reason = re.sub(r",? (at|in) line -?\d+", "", str(error))
+        except (TypeError, ValueError):  # liac-arff puts the bad line into a % template.
+            reason = type(error).__name__
+        raise ValueError(f"{place} cannot be read as {kind}: {reason[:200]}") from error

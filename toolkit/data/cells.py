@@ -1,0 +1,111 @@
+"""What the text of a cell means: a number in either decimal convention, a word, or nothing."""
+
+import math
+import re
+import unicodedata
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array
+
+TEXT = np.dtypes.StringDType()
+BLANKS = ("", "?")
+# "None" is absent on purpose: it is an ordinary category, as in "complications: none".
+MISSING = {*BLANKS, "na", "n/a", "#n/a", "<na>", "nan", "null", "<null>"}
+
+_NUMBER = r"[+-]?(?:(?:[1-9]\d{0,2}(?:[GROUP]\d{3})+|\d+)(?:[MARK]\d*)?|[MARK]\d+)(?:[eE][+-]?\d+)?"
+_CONVENTIONS = {
+    mark: (
+        re.compile(_NUMBER.replace("MARK", mark).replace("GROUP", group)),
+        str.maketrans(mark, ".", group),
+    )
+    for mark, group in [(".", ", '"), (",", ". '")]
+}
+
+
+def readings(cell: str) -> dict[str, float]:
+    """The cell's finite value under each decimal mark that can read it.
+
+    "1.5" is read by "." alone, "1.234,5" by "," alone, and "1,234" by both, differently.
+    """
+    text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    values = {
+        mark: float(text.translate(plain))
+        for mark, (pattern, plain) in _CONVENTIONS.items()
+        if pattern.fullmatch(text)
+    }
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether the cell's value depends on the decimal mark."""
+    return len(set(readings(cell).values())) > 1
+
+
+def is_missing(cell: str) -> bool:
+    """Whether the cell stands for no value."""
+    return cell.lower() in MISSING
+
+
+def is_word(cell: str) -> bool:
+    """Whether the cell holds something other than a number."""
+    return not is_missing(cell) and not readings(cell)
+
+
+def parse_numbers(cells: Array, mark: str) -> tuple[Array, Array]:
+    """A column's values, NaN where it has none, and the mask of the cells that hold words."""
+    if (values := _plain_numbers(cells, mark)) is not None:
+        return values, np.zeros(len(cells), dtype=bool)
+    distinct, index = factorize(cells)
+    found = [readings(cell) for cell in distinct]
+    values = np.array([value.get(mark, next(iter(value.values()), np.nan)) for value in found])
+    missing = np.array([is_missing(cell) for cell in distinct])
+    return values[index], (np.isnan(values) & ~missing)[index]
+
+
+def _plain_numbers(cells: Array, mark: str) -> Array | None:
+    """The quick way, for a column of ungrouped numbers and blanks."""
+    # float() would read 2024_01 as a number.
+    if contains(cells, "_").any() or (mark == "," and contains(cells, ".").any()):
+        return None
+    text = np.strings.replace(cells, ",", ".") if mark == "," else cells.copy()
+    text[(cells == "") | (cells == "?") | (cells == "NA")] = "nan"
+    try:
+        values = text.astype(float)
+    except ValueError:
+        return None
+    return None if np.isinf(values).any() else values
+
+
+def contains(cells: Array, text: str) -> Array:
+    """The mask of the cells in which `text` occurs."""
+    return np.strings.find(cells, text) >= 0
+
+
+def factorize(cells: Array) -> tuple[list[str], Array]:
+    """The distinct cells in order of appearance, and each cell's position among them."""
+    positions: dict[str, int] = {}
+    index = [positions.setdefault(cell, len(positions)) for cell in cells.tolist()]
+    return list(positions), np.array(index, dtype=np.intp)
+
+
+def tidy(text: str) -> str:
+    """The text without the differences that nobody can see: spacing, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+
+
+def loose(text: str) -> str:
+    """What two spellings of one value share, such as "Sick." and "sick", or "+1" and "1.0"."""
+    if values := readings(text):
+        return repr(next(iter(values.values())) + 0.0)
+    return tidy(unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
+
+
+def as_cell(value: object) -> str:
+    """A typed value, from a workbook or an array, as text with only one reading."""
+    if value is None or value != value:
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(float(value)).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and is_ambiguous(text) else text

@@ -1,0 +1,233 @@
+"""Reading new rows for a fitted model: finding the features that it was trained on."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from marginlab.data.cells import is_missing, loose, tidy
+from marginlab.data.columns import Column
+from marginlab.data.dataset import Dataset, listing, printable
+from marginlab.data.formats import naming, read_file
+from marginlab.data.matrices import Matrices
+from marginlab.data.table import Table
+from marginlab.formulations.arrays import Array, Matrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The columns of a model's training data, as in `Dataset`."""
+
+    known_by: str
+    columns: list[str]
+    features: list[str]
+    label: str
+    #: Each class as the training file spelt it, in the order of `classes_`.
+    classes: list[str]
+
+    @classmethod
+    def of(cls, data: Dataset, classes: Array) -> Self:
+        """The layout of a data set, for a model with these `classes_`."""
+        return cls(
+            known_by=data.known_by,
+            columns=data.columns or [*data.feature_names, data.label_name],
+            features=list(data.feature_names),
+            label=data.label_name,
+            classes=[data.spelling.get(label, str(label)) for label in classes.tolist()],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NewRows:
+    """Rows to predict: `X` has the model's features in its order."""
+
+    X: Matrix
+    #: Where each row stands in the file, as "line" or "row" numbers.
+    lines: Array
+    unit: str
+    #: The file's own labels as text, "" where a row has none; None without a label column.
+    labels: list[str] | None
+    #: The cells of the columns that are neither features nor the label, such as ids.
+    others: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str]
+
+    @property
+    def description(self) -> str:
+        """One line on what was read."""
+        rows, features = self.X.shape
+        labels = "no labels" if self.labels is None else "with labels"
+        return printable("; ".join([f"{rows} rows, {features} features, {labels}", *self.notes]))
+
+
+def read_new_rows(
+    path: str | os.PathLike[str], layout: Layout, categories: dict[int, list[str]], **options: Any
+) -> NewRows:
+    """A file's rows, with or without labels. `categories` has the values of each text feature."""
+    with naming(path):
+        content = read_file(Path(path), expected=layout.columns, **options)
+        if isinstance(content, Table):
+            return _from_table(content, layout, categories)
+        if categories:
+            raise ValueError("the model has text features, which this format cannot hold")
+        return _from_matrices(content, layout)
+
+
+def _from_table(table: Table, layout: Layout, categories: dict[int, list[str]]) -> NewRows:
+    by_name = table.named and (
+        layout.known_by == "name" or all(name in table.names for name in layout.features)
+    )
+    found = _by_name(table, layout) if by_name else _by_position(table, layout)
+    columns = [Column(table, found[name]) for name in layout.features]
+    X = np.column_stack(
+        [
+            _categories(column, categories[j])
+            if j in categories
+            else column.numbers("The model needs a number there, or an empty cell")
+            for j, column in enumerate(columns)
+        ]
+    )
+    _refuse_empty_rows(table, X)
+    notes = [f"columns matched by {'name' if by_name else 'position'}", *table.notes]
+    if missing := int(np.count_nonzero(X != X)):
+        notes.append(f"values imputed from the training data: {missing}")
+    used = {found.get(name) for name in [*layout.features, layout.label]}
+    return NewRows(
+        X=X,
+        lines=table.lines,
+        unit=table.unit,
+        labels=_labels(table, found.get(layout.label), layout),
+        others={
+            name: table.cells[:, j].tolist()
+            for j, name in enumerate(table.names)
+            if j not in used and (table.cells[:, j] != "").any()
+        },
+        notes=notes,
+    )
+
+
+def _by_name(table: Table, layout: Layout) -> dict[str, int]:
+    present = {name: j for j, name in enumerate(table.names)}
+    wanted = [*layout.features, layout.label]
+    taken = {present[name] for name in wanted if name in present}
+    found = {}
+    for name in wanted:
+        if name in present:
+            found[name] = present[name]
+        elif (close := table.find(name)) is not None and close not in taken:
+            found[name] = close
+            taken.add(close)
+    if absent := [name for name in layout.features if name not in found]:
+        raise ValueError(
+            f"the model needs the columns {listing(map(repr, absent))}, "
+            f"but the file has {listing(map(repr, table.names))}"
+        )
+    if twice := [name for name in found if f"{name} (2)" in present.keys() - set(layout.columns)]:
+        raise ValueError(f"two columns are called {twice[0]!r}: rename or delete one")
+    return found
+
+
+def _by_position(table: Table, layout: Layout) -> dict[str, int]:
+    """The training file's columns in their order, perhaps without the label or the unused ones."""
+    features = set(layout.features)
+    orders = [
+        layout.columns,
+        [name for name in layout.columns if name != layout.label],
+        [name for name in layout.columns if name in features or name == layout.label],
+        layout.features,
+    ]
+    width = len(table.names)
+    fitting = [order for order in orders if len(order) == width]
+    if not fitting and not (table.cells[:, -1] != "").any():  # A separator ends each line.
+        fitting = [order for order in orders if len(order) == width - 1]
+    if not fitting:
+        widths = " or ".join(map(str, sorted({len(order) for order in orders})))
+        raise ValueError(
+            f"the file has {width} columns, but the model takes {widths}: "
+            f"its {len(features)} features, with or without the training file's other columns"
+        )
+    places = [{name: j for j, name in enumerate(order)} for order in fitting]
+    # As wide without the label as without an id: only the values can tell which is meant.
+    if len(places) > 1:
+        classes = {loose(label) for label in layout.classes}
+        places = [
+            place
+            for place in places
+            if layout.label not in place
+            or not classes.isdisjoint(map(loose, table.cells[:, place[layout.label]].tolist()))
+            or place == places[0]
+        ]
+    if len({tuple(place[name] for name in layout.features) for place in places}) > 1:
+        raise ValueError(
+            f"with {width} columns, either the label or an unused column of the training file "
+            "could be absent: give all of its columns, or the features alone"
+        )
+    return places[-1]
+
+
+def _categories(column: Column, known: list[str]) -> Array:
+    """The cells in the training data's spelling; NaN for a value that training never saw."""
+    exact, close = set(known), {loose(text): text for text in known}
+    unseen, meanings = [], {}
+    for cell in dict.fromkeys(column.cells.tolist()):
+        meanings[cell] = tidy(cell) if tidy(cell) in exact else close.get(loose(cell), np.nan)
+        if meanings[cell] is np.nan and not is_missing(cell):
+            unseen.append(cell)
+    if unseen:
+        title = column.table.title(column.position)
+        column.table.notes.append(
+            f"unknown to the model in {title}: {listing(map(repr, unseen), 3)}"
+        )
+    return np.array([meanings[cell] for cell in column.cells.tolist()], dtype=object)
+
+
+def _refuse_empty_rows(table: Table, X: Array) -> None:
+    """A footnote is no row to predict, though imputing would make one of it."""
+    for row in np.flatnonzero((X != X).all(axis=1)):
+        if X.shape[1] > 2:
+            raise ValueError(f"{table.unit} {table.lines[row]} has no value for any feature")
+
+
+def _labels(table: Table, position: int | None, layout: Layout) -> list[str] | None:
+    if position is None:
+        return None
+    cells = table.cells[:, position].tolist()
+    labels = ["" if is_missing(cell) and cell not in layout.classes else cell for cell in cells]
+    return labels if any(labels) else None
+
+
+def _from_matrices(content: Matrices, layout: Layout) -> NewRows:
+    X, notes = content.X, content.notes
+    inputs = [name for name in layout.columns if name != layout.label]
+    if not content.indexed:
+        if X.shape[1] not in (len(layout.features), len(inputs)):
+            raise ValueError(
+                f"the file has {X.shape[1]} features, the model {len(layout.features)}"
+            )
+        inputs = inputs if X.shape[1] == len(inputs) else layout.features
+    else:
+        # Columns here are indices from 0. A model from a LIBSVM file knows where they began.
+        from_zero = inputs[0] == "x0" if layout.known_by == "index" else (X.indices == 0).any()
+        inputs = inputs if layout.known_by == "index" else layout.features
+        first = 0 if from_zero else 1
+        outside = np.unique(X.indices[(X.indices < first) | (X.indices >= first + len(inputs))])
+        if outside.size and (layout.known_by != "index" or outside[0] == 0):
+            raise ValueError(
+                f"the file has index {outside[0]}, "
+                f"but the model's run from {first} to {first + len(inputs) - 1}"
+            )
+        if outside.size:
+            notes.append(
+                f"ignored indices that training never saw: {listing(map(str, outside), 5)}"
+            )
+        X = sparse.csr_matrix(X[:, first : first + len(inputs)])
+        X.resize(X.shape[0], len(inputs))
+    features = set(layout.features)
+    if len(inputs) > len(features):
+        X = X[:, [j for j, name in enumerate(inputs) if name in features]]
+    table = content.labels
+    return NewRows(
+        X=X, lines=table.lines, unit=table.unit, labels=_labels(table, 0, layout), notes=notes
+    )
