@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from marginlab.formulations.arrays import Array
 if TYPE_CHECKING:
     from marginlab.formulations.losses.loss import Loss
 
-# A CVXPY expression with one entry a row, and the constraints on its auxiliary variables.
-Conic = tuple[Any, list[Any]]
 # Beyond this distance from the origin a loss counts as having reached its asymptote.
 FAR = 1e12
 
@@ -52,14 +50,6 @@ class Form(ABC):
     def second_derivative(self, u: Array) -> Array:
         """l''(u); at a knot, one of the two one-sided values."""
 
-    def cvxpy(self, u: Any) -> Conic | None:
-        """l(u) for a CVXPY vector, to be minimised; None where l has no conic form."""
-        return None
-
-    def cvxpy_conjugate(self, s: Any) -> Conic | None:
-        """l*(s) for a CVXPY vector, to be minimised; None where l* has no conic form."""
-        return None
-
     def majorise(self, u: Array) -> list[Surrogate]:
         """Convex terms whose sum, plus a constant, lies above a non-convex l and touches at u."""
         raise ValueError("this loss has no majoriser")
@@ -70,7 +60,9 @@ class Form(ABC):
         `s` lies within `slopes`; `near` is a guess of v.
         """
         v = self.point_of_slope(s, u if near is None else near)
-        return np.maximum(self.value(u) - self.value(v) - s * (u - v), 0.0)
+        rise = s * (u - v)
+        # A far tangent point cancels digits; the allowance keeps the result an upper bound.
+        return np.maximum(self.value(u) - self.value(v) - rise, 0.0) + 4e-16 * np.abs(rise)
 
     def point_of_slope(self, s: Array, near: Array) -> Array:
         """The v with s in dl(v), by Newton steps inside a shrinking bracket from `near`."""

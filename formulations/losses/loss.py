@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Callable
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from marginlab.formulations.arrays import Array
 from marginlab.formulations.losses.form import Form
+from marginlab.formulations.ranges import number
 
 
 class Loss:
@@ -53,8 +52,7 @@ class Loss:
             if name not in self.parameter_names:
                 known = ", ".join(self.parameter_names) or "none"
                 raise ValueError(f"{self} has no parameter {name!r}; its parameters: {known}")
-            if not isinstance(value, Real) or not math.isfinite(value):
-                raise ValueError(f"{name} must be a finite number, got {value!r}")
+            number(name, value)
         bound = copy.copy(self)
         bound.parameters = self.parameters | {name: float(x) for name, x in values.items()}
         if not bound.unbound:
@@ -89,6 +87,17 @@ class Loss:
     def second_derivative(self, u: ArrayLike) -> Array:
         """l''(u) wherever it exists."""
         return self.form.second_derivative(np.asarray(u, dtype=float))
+
+    def cvxpy(self, u: Any) -> tuple[Any, list[Any]]:
+        """l(u) for a CVXPY vector: an expression to minimise, and the constraints it needs."""
+        from marginlab.formulations.references.conic import ConicLoss
+
+        return ConicLoss(self).epigraph(u)
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the numerics are written by hand and not derived from the formula."""
+        return self._build is not None
 
     @property
     def expression(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginlab.formulations.arrays import Array
-from marginlab.formulations.losses.form import Conic, Form
+from marginlab.formulations.losses.form import Form
 
 
 class PiecewiseForm(Form):
@@ -97,40 +97,3 @@ class PiecewiseForm(Form):
             return np.maximum((lo - s) * x, (hi - s) * x)
         a = np.minimum(np.maximum(x / soft, lo), hi)
         return (a - s) * (x - soft / 2 * (a + s))
-
-    def cvxpy(self, u: Any) -> Conic:
-        import cvxpy as cp
-
-        def arm(x: Any, slope: float, soft: float) -> Any:
-            """max over 0 <= a <= slope of a x - soft a^2 / 2."""
-            if slope == np.inf:
-                return cp.square(cp.pos(x)) / (2 * soft)
-            return cp.huber(cp.pos(x), slope * soft) / (2 * soft)
-
-        total = self.constant
-        for knot, lo, hi, soft in self._rows:
-            x = u - knot
-            if not soft:
-                total = total + cp.maximum(lo * x, hi * x)
-            elif (lo, hi) == (-np.inf, np.inf):
-                total = total + cp.square(x) / (2 * soft)
-            else:
-                # Measured from the slope nearest zero, the piece is a line and two arms.
-                base = min(max(0.0, lo), hi)
-                total = total + base * (x - soft * base / 2)
-                for side, reach in ((1, hi - base), (-1, base - lo)):
-                    if reach:
-                        total = total + arm(side * (x - soft * base), reach, soft)
-        return total, []
-
-    def cvxpy_conjugate(self, s: Any) -> Conic:
-        import cvxpy as cp
-
-        shares = [s] if len(self._rows) == 1 else [cp.Variable(s.shape) for _ in self._rows]
-        constraints = [] if len(shares) == 1 else [sum(shares) == s]
-        total = -self.constant
-        for a, (knot, lo, hi, soft) in zip(shares, self._rows, strict=True):
-            total = total + knot * a + (soft / 2 * cp.square(a) if soft else 0)
-            constraints += [a >= lo] if lo > -np.inf else []
-            constraints += [a <= hi] if hi < np.inf else []
-        return total, constraints
