@@ -142,6 +142,7 @@ GENERATORS: dict[str, Callable[..., Sample]] = {
     "waveform": waveform,
     "monk1": partial(monk, 1),
     "monk2": partial(monk, 2),
+    "monk2_uci_rule": partial(monk, 2),
     "monk3": partial(monk, 3),
     "balance": balance,
 }

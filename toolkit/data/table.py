@@ -1,6 +1,7 @@
 """From rows of text to a table: finding its header, its body and its decimal mark."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -75,7 +76,7 @@ class Table:
 
 def name_key(name: str) -> str:
     """What "Blood pressure" and "blood_pressure" share."""
-    return tidy(name.replace("_", " ")).casefold()
+    return tidy(unicodedata.normalize("NFKC", name).replace("_", " ")).casefold()
 
 
 def tabulate(
@@ -121,8 +122,8 @@ def stack(rows: Iterable[Row], width: int, unit: str) -> tuple[Array, Array]:
         for line, cells in block:
             if len(cells) < width or any(cells[width:]):
                 raise ValueError(
-                    f"{unit} {line} has {len(cells)} cells where the others have {width}: "
-                    f"{listing((repr(cell[:40]) for cell in cells), 4)}. Complete or delete it; "
+                    f"{unit} {line} should have {width} cells like the others, not {len(cells)} "
+                    f"({listing((repr(cell[:40]) for cell in cells), 4)}). Correct or delete it; "
                     "a value that holds the separator needs quotes"
                 )
             del cells[width:]
@@ -150,14 +151,17 @@ def _table_start(head: list[list[str]], width: int) -> int:
     full = max(sum(map(bool, cells)) for cells in head if len(cells) == width)
 
     def is_prose(cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell]
-        short = len(filled) <= 2 and len(filled) < full - (len(filled) == 2) and is_word(filled[0])
-        return short or (cells[0].startswith(("#", "%")) and len(cells) != width)
+        filled = [j for j, cell in enumerate(cells) if cell]
+        first = filled[0]
+        if len(cells) != width and cells[0].startswith(("#", "%")):
+            return True
+        if len(filled) > 2 or len(filled) + (len(filled) == 2 or first > 0) >= full:
+            return False
+        # A word that recurs in its column is a value, in a row that lacks most others.
+        copies = sum(other[first : first + 1] == [cells[first]] for other in head)
+        return is_word(cells[first]) and copies == 1
 
-    start = next(i for i, cells in enumerate(head) if not is_prose(cells))
-    # In a table without a header, a sparse first row is a row of data.
-    padded = any(len(cells) == width for cells in head[:start])
-    return 0 if padded and not all(is_word(cell) for cell in head[start] if cell) else start
+    return next(i for i, cells in enumerate(head) if not is_prose(cells))
 
 
 def _aligned(top: list[str], sample: list[list[str]], width: int) -> list[str]:
@@ -215,13 +219,17 @@ def _refuse_second_header(names: list[str], cells: Array, lines: Array, unit: st
         if cells[row].tolist() == names and any(map(is_word, names)):
             raise ValueError(f"{unit} {lines[row]} repeats the header: delete it")
     first, *others = cells[:4].tolist()
-    numeric = [j for j in range(len(names)) if others and all(readings(row[j]) for row in others)]
+    numeric = [j for j in range(len(names)) if others and _are_numbers([row[j] for row in others])]
     above = [first[j] for j in numeric if first[j]]
     if len(above) > 1 and all(map(is_word, above)):
         raise ValueError(
             f"{unit} {lines[0]} looks like units or a second row of names "
             f"({listing(map(repr, above), 4)}): keep one header row only"
         )
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return any(map(readings, cells)) and not any(map(is_word, cells))
 
 
 def _ends_in_totals(cells: Array) -> bool:
@@ -242,8 +250,9 @@ def decimal_mark(table: Table, separator: str | None) -> str:
         rows, columns = np.nonzero(contains(table.cells, mark))
         return ((i, j, table.cells[i, j]) for i, j in zip(rows, columns, strict=True))
 
-    # Semicolons are the habit of countries in which 1.234 is over a thousand.
-    if separator != ";" and not any(readings(cell) for _, _, cell in places(",")):
+    # Where 1.234 is over a thousand, spreadsheets separate by semicolons or tabs.
+    suspect = separator == ";" or (separator == "\t" and len(table.cells) >= 10)
+    if not suspect and not any(readings(cell) for _, _, cell in places(",")):
         return "."
     point_cells = places("." if separator else ",")
     point = any(list(readings(cell)) == ["."] for _, _, cell in point_cells)
