@@ -74,7 +74,7 @@ class Column:
         for text, count, gone in zip(texts, np.bincount(index), absent, strict=True):
             if not gone and not exact:
                 spellings[loose(text)][text] += count
-        usual = {}
+        usual: dict[str, str] = {}
         for group in (group for group in spellings.values() if len(group) > 1):
             common, *others = (text for text, _ in group.most_common())
             usual |= dict.fromkeys(others, common)

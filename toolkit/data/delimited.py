@@ -4,28 +4,42 @@ import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 from marginlab.data.cells import is_word
+from marginlab.data.sources import LONGEST_LINE, check_cells
 from marginlab.data.table import Row
 
 # On a tie the first wins: a comma or a space is the likeliest to stand inside a value.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 
 
-def delimited_rows(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:
+def delimited_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows of a text. A space as the separator means any run of spaces and tabs."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = 1
+    reader = _reader(lines, separator, strict=True)
+    line, count = 1, 0
     try:
         for cells in reader:
+            check_cells(count := count + len(cells))
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
             f"line {line} has an unmatched quote or too long a cell ({error})"
         ) from None
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
+    lines = map(_within_limit, lines)
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _within_limit(line: str) -> str:
+    if len(line) > LONGEST_LINE:
+        raise ValueError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
+    return line
 
 
 def find_separator(sample: list[str]) -> str:
@@ -37,8 +51,8 @@ def find_separator(sample: list[str]) -> str:
 
     def score(separator: str) -> float:
         try:
-            rows = [cells for _, cells in delimited_rows(sample, separator, strict=False) if cells]
-        except ValueError:
+            rows = [cells for cells in _reader(sample, separator, strict=False) if cells]
+        except csv.Error:
             return 0
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         if not widths:

@@ -9,8 +9,8 @@ from pathlib import Path
 from marginlab.data.attributes import attribute_table
 from marginlab.data.dataset import printable
 from marginlab.data.delimited import delimited_rows, find_separator
-from marginlab.data.matrices import LIBSVM_LINE, Matrices, read_libsvm, read_matlab
-from marginlab.data.sources import plain_name, read_bytes, text_lines
+from marginlab.data.matrices import LIBSVM_START, Matrices, read_libsvm, read_matlab
+from marginlab.data.sources import check_cells, plain_name, read_bytes, text_lines
 from marginlab.data.table import Table, decimal_mark, tabulate
 from marginlab.data.workbook import workbook_rows
 
@@ -41,7 +41,6 @@ def read_file(
         table, separator = tabulate(rows, header, expected, unit="row"), None
         table.notes[:0] = notes
     else:
-        sample = list(islice(text_lines(content, encoding), 100))
         lines = text_lines(content, encoding)
         meant = (line for line in text_lines(content, encoding) if line.strip()[:1] not in "%#")
         start = list(islice(meant, 20))
@@ -49,7 +48,9 @@ def read_file(
             return attribute_table(lines)
         if suffix in (".svm", ".libsvm") or _looks_like_libsvm(start):
             return read_libsvm(lines)
-        separator = find_separator(sample)
+        separator = find_separator(text_lines(content, encoding).readlines(2**21)[:100])
+        if separator != " ":  # Counting is far quicker than parsing.
+            check_cells(content.count(separator.encode()))
         table = tabulate(delimited_rows(lines, separator), header, expected)
     table.decimal = decimal or decimal_mark(table, separator)
     if table.decimal == ",":
@@ -60,7 +61,7 @@ def read_file(
 def _looks_like_libsvm(lines: list[str]) -> bool:
     """A row of zeros is a bare label, which says nothing either way."""
     telling = [line for line in lines if ":" in line or len(line.split()) > 1]
-    return 2 * sum(bool(LIBSVM_LINE.match(line)) for line in telling) > len(telling)
+    return 2 * sum(bool(LIBSVM_START.match(line)) for line in telling) > len(telling)
 
 
 @contextmanager

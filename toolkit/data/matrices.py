@@ -15,8 +15,8 @@ from marginlab.data.sources import MOST_FEATURES, check_cells, library_errors
 from marginlab.data.table import LABEL_NAMES, Table
 from marginlab.formulations.arrays import Array, Matrix
 
-LIBSVM_LINE = re.compile(
-    r"\s*([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\d][-+.\deE]*(\s+\d+:\S+)*\s*(#.*)?$"
+LIBSVM_START = re.compile(
+    r"\s*([^\s:,;]+\s+)?(qid:\d+\s+)?\d+:[-+.\d][-+.\deE]*(\s+\d+:|\s*#|\s*$)"
 )
 
 
@@ -46,6 +46,8 @@ def read_libsvm(lines: Iterable[str]) -> Matrices:
     for number, line in enumerate(lines, start=1):
         if parts := line.partition("#")[0].split(maxsplit=1):
             labels.append("" if ":" in parts[0] else parts.pop(0))
+            if "," in labels[-1]:
+                raise ValueError(f"line {number} has several labels; a row may have only one")
             numbers.append(number)
             body.write(f"0 {' '.join(parts).strip()}\n".encode())
     if not labels:
@@ -53,7 +55,8 @@ def read_libsvm(lines: Iterable[str]) -> Matrices:
     body.seek(0)
     # The parser reads line by line, so its position in the text tells where it failed.
     with library_errors(
-        "LIBSVM", at=lambda: numbers[body.getvalue().count(b"\n", 0, body.tell()) - 1]
+        "LIBSVM (label index:value ...)",
+        at=lambda: numbers[body.getvalue().count(b"\n", 0, body.tell()) - 1],
     ):
         X, _ = load_svmlight_file(body, zero_based=True)
     _check_width(X.shape[1] - 1)

@@ -124,7 +124,7 @@ def _from_folder(name: str, path: Path, reading: dict[str, Any]) -> Dataset:
     if known is None:
         return replace(read_dataset(path, **reading), name=name)
     # A sparse file does not show the features that none of its rows has.
-    options = reading | {"n_features": reading.get("n_features") or known.features}
+    options: dict[str, Any] = reading | {"n_features": reading.get("n_features") or known.features}
     data = replace(read_dataset(path, **options), name=name)
     if reading.get("drop"):
         known = replace(known, features=data.X.shape[1])

@@ -14,6 +14,7 @@ from typing import Any
 MOST_BYTES = 2**30
 MOST_CELLS = 50_000_000
 MOST_FEATURES = 5_000_000
+LONGEST_LINE = 4_000_000
 
 SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".data", ".xlsx", ".xlsm"),

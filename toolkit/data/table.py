@@ -18,7 +18,7 @@ from marginlab.formulations.arrays import Array
 Row = tuple[int, list[str]]
 
 LABEL_NAMES = {"label", "labels", "class", "target", "y", "outcome"}
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
 _SAMPLE_ROWS, _BLOCK_CELLS = 200, 200_000
 
 
@@ -117,7 +117,8 @@ def tabulate(
 
 def stack(rows: Iterable[Row], width: int, unit: str) -> tuple[Array, Array]:
     """The cells and the line numbers of rows that must all have this width."""
-    rows, blocks, lines = iter(rows), [np.empty((0, width), TEXT)], []
+    rows, lines = iter(rows), []
+    blocks: list[Array] = [np.empty((0, width), TEXT)]
     while block := list(islice(rows, 1 + _BLOCK_CELLS // width)):
         for line, cells in block:
             if len(cells) < width or any(cells[width:]):
@@ -182,10 +183,12 @@ def _is_header(top: list[str], sample: list[list[str]], expected: Collection[str
     known = {name_key(name) for name in expected}
     if 2 * sum(name_key(cell) in known for cell in top) > len(top):
         return True
-    if len(top) > 3 and [cell for cell in top if cell][:-1] == [
-        str(j) for j in range(sum(map(bool, top)) - 1)
-    ]:
-        return True  # As pandas names the columns of an array.
+    # pandas heads the columns of an array 0, 1, 2, ..., which could be a row of small integers too.
+    filled = [cell for cell in top if cell]
+    counting = [str(j) for j in range(len(filled))]
+    numbered = len(filled) > 3 and filled[:-1] in (counting[:-1], counting[1:])
+    if numbered and filled == counting and not all(x.isdigit() for row in sample for x in row):
+        return True
     names = numbers = repeated = strangers = 0
     for cell, column in zip(top, zip(*sample, strict=True), strict=False):
         values = [value for value in column if not is_missing(value)]
@@ -204,9 +207,8 @@ def _is_header(top: list[str], sample: list[list[str]], expected: Collection[str
         return not expected and all(map(is_word, top))
     if names > numbers + repeated or (strangers > repeated and not numbers):
         return True
-    if not names and (
-        strangers < repeated or (not strangers and (numbers or repeated or expected))
-    ):
+    like_data = strangers < repeated or (not strangers and (numbers or repeated or expected))
+    if like_data and not names and not numbered:
         return False
     raise ValueError(
         f"{at} could be column names or data ({listing(map(repr, top), 6)}): "
@@ -237,7 +239,7 @@ def _ends_in_totals(cells: Array) -> bool:
     words = [j for j, cell in enumerate(last) if is_word(cell)]
     if len(cells) < 3 or len(words) != 1 or not _TOTAL.fullmatch(last[words[0]]):
         return False
-    return not any(last[: words[0]]) and not (cells[:-1, words[0]] == last[words[0]]).any()
+    return not (cells[:-1, words[0]] == last[words[0]]).any()
 
 
 def decimal_mark(table: Table, separator: str | None) -> str:
@@ -248,7 +250,7 @@ def decimal_mark(table: Table, separator: str | None) -> str:
 
     def places(mark: str) -> Iterator[tuple[int, int, str]]:
         rows, columns = np.nonzero(contains(table.cells, mark))
-        return ((i, j, table.cells[i, j]) for i, j in zip(rows, columns, strict=True))
+        return ((int(i), int(j), table.cells[i, j]) for i, j in zip(rows, columns, strict=True))
 
     # Where 1.234 is over a thousand, spreadsheets separate by semicolons or tabs.
     suspect = separator == ";" or (separator == "\t" and len(table.cells) >= 10)
