@@ -1,0 +1,138 @@
+"""Exact rewriting that stays cheap: the few SymPy steps that the proofs rest on."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction, InverseHyperbolicFunction
+
+from marginlab.formulations.symbolic.parse import U
+
+# The highest power of exp(t) or of a root that is treated as a polynomial.
+SMALL_POWER = 8
+# Roots without a closed form: symbol -> (its equation in u, a rational below, a rational above).
+ROOTS: dict[Any, tuple[Any, Any, Any]] = {}
+
+
+class Undecided(Exception):
+    """This line of argument does not apply, or has run out of time."""
+
+
+# How SymPy says that it cannot do something.
+GAVE_UP = (
+    Undecided,
+    NotImplementedError,
+    ValueError,
+    TypeError,
+    OverflowError,
+    RecursionError,
+    sp.PoleError,
+    sp.BasePolynomialError,
+)
+
+
+def parameters(*expressions: Any) -> set[Any]:
+    """The free symbols other than u."""
+    return {x for e in expressions for x in e.free_symbols if x != U and x not in ROOTS}
+
+
+def elementary(e: Any) -> Any:
+    """`e` with exp and log as its only transcendental functions."""
+    e = e.replace(lambda x: isinstance(x, InverseHyperbolicFunction), lambda x: x.rewrite(sp.log))
+    return e.replace(lambda x: isinstance(x, HyperbolicFunction), lambda x: x.rewrite(sp.exp))
+
+
+@lru_cache(maxsize=4096)
+def derivative(g: Any) -> Any:
+    """g'(u), for g without Max, Min, Abs or Piecewise in u."""
+    # Powers by hand: SymPy writes (u**p)' as p*u**p/u, which has no value at 0.
+    if not g.has(U):
+        return sp.S.Zero
+    if g.is_Add:
+        return sp.Add(*map(derivative, g.args))
+    if g.is_Mul:
+        first, rest = g.as_two_terms()
+        return derivative(first) * rest + first * derivative(rest)
+    if g.is_Pow and not g.exp.has(U):
+        return g.exp * g.base ** (g.exp - 1) * derivative(g.base)
+    if isinstance(g, sp.Function) and len(g.args) == 1:
+        return g.fdiff() * derivative(g.args[0])
+    return g.diff(U)
+
+
+def exp_products(atoms: Iterable[Any]) -> dict[Any, list[tuple[Any, int]]]:
+    """Each exp(x) as a product of exp(t)**k over shared t, so that exp(2u) is exp(u) squared."""
+    terms = {a: sp.expand_mul(a.args[0]).as_coefficients_dict() for a in sp.ordered(atoms)}
+    sizes: dict[Any, list[Any]] = {}
+    for coefficients in terms.values():
+        for t, c in coefficients.items():
+            sizes.setdefault(t, []).append(abs(c))
+
+    def split(t: Any, c: Any) -> tuple[Any, int]:
+        unit = sp.gcd_list(sizes[t])
+        unit = unit if max(sizes[t]) <= SMALL_POWER * unit else abs(c)
+        return unit * t, int(c / unit)
+
+    return {a: [split(t, c) for t, c in terms[a].items() if c] for a in terms}
+
+
+@lru_cache(maxsize=4096)
+def factors(g: Any) -> tuple[tuple[Any, int], ...]:
+    """(factor, integer power) pairs whose product is g wherever g is smooth."""
+    top, bottom = g, sp.S.One
+    for _ in range(2):  # The second pass sees the squares of roots that the first one made.
+        masked, back = _mask(top)
+        top, more = sp.fraction(sp.together(masked))
+        top, bottom = sp.expand(top).xreplace(back), bottom * more.xreplace(back)
+    found: dict[Any, int] = {}
+    for part, side in ((top, 1), (bottom, -1)):
+        masked, back = _mask(part)
+        for product in sp.Mul.make_args(sp.factor(masked)):
+            base, power = product.as_base_exp() if product.is_Pow else (product, 1)
+            base = base.xreplace(back)
+            found[base] = found.get(base, 0) + side * int(power)
+    return tuple((base, power) for base, power in found.items() if power and base != 1)
+
+
+def _mask(g: Any) -> tuple[Any, dict[Any, Any]]:
+    """g as a rational function of stand-in symbols, and the way back.
+
+    Left alone, SymPy would factor exp(0.123456*u) as a polynomial of degree 123456.
+    """
+    names: dict[Any, Any] = {}
+    products = exp_products(g.atoms(sp.exp))
+
+    def name(x: Any) -> Any:
+        return names.setdefault(x, sp.Symbol(f"_{len(names)}"))
+
+    def walk(x: Any) -> Any:
+        if x.is_Rational or x.is_Symbol:
+            return x
+        if x.is_Add or x.is_Mul:
+            return x.func(*map(walk, x.args))
+        if x in products:
+            return sp.Mul(*(name(sp.exp(t)) ** k for t, k in products[x]))
+        if x.is_Pow and x.base != 0:
+            whole = sp.floor(x.exp.as_coeff_Add()[0])
+            part = x.exp - whole
+            return walk(x.base) ** whole * (name(x.base**part) if part != 0 else 1)
+        return name(x)
+
+    masked = walk(g)
+    return masked, {symbol: x for x, symbol in names.items()}
+
+
+def is_zero(e: Any) -> bool:
+    """True only if e is exactly zero."""
+    if e == 0 or any(base == 0 for base, _ in factors(e)):
+        return True
+    for root in e.free_symbols & ROOTS.keys():
+        equation = ROOTS[root][0].xreplace({U: root})
+        return is_multiple(e, equation)
+    return bool(e.is_number and sp.simplify(sp.expand_log(e, factor=True)) == 0)
+
+
+def is_multiple(e: Any, of: Any) -> bool:
+    """True only if e is a constant times `of`."""
+    return not any(base.free_symbols for base, _ in factors(e / of))

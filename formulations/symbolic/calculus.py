@@ -1,0 +1,382 @@
+"""Signs of functions of u, argued as by hand: split at the kinks, factor, differentiate, bisect.
+
+A function that rises from a non-negative end is non-negative. That closes bounds which are
+attained, where enclosures alone never can. Every function must be defined on its interval.
+"""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sympy as sp
+from sympy.series.gruntz import gruntz
+
+from marginlab.formulations.symbolic import smt
+from marginlab.formulations.symbolic.algebra import (
+    GAVE_UP,
+    ROOTS,
+    Undecided,
+    derivative,
+    elementary,
+    factors,
+    is_zero,
+    parameters,
+)
+from marginlab.formulations.symbolic.intervals import (
+    ANY,
+    Signs,
+    as_rational,
+    enclose,
+    signs_of,
+    truth_of,
+)
+from marginlab.formulations.symbolic.parse import U
+from marginlab.formulations.symbolic.roots import roots
+
+POSITIVE, ZERO, NEGATIVE = frozenset({1}), frozenset({0}), frozenset({-1})
+NONNEGATIVE, NONPOSITIVE, NONZERO = POSITIVE | ZERO, NEGATIVE | ZERO, POSITIVE | NEGATIVE
+_SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.Piecewise)
+_SLIVER = sp.Rational(1, 2**300)
+_MAX_CELLS = 2000
+_QUERY_SECONDS = 1.0
+# Differentiating costs 1 where an end is zero or infinite, which bisection cannot help, else 3.
+_EFFORT = 6
+
+
+class Segment(NamedTuple):
+    """On the open interval (low, high) the function equals `formula`, which is analytic there."""
+
+    low: Any
+    high: Any
+    formula: Any
+
+
+class Crossing(Undecided):
+    """The function has a forbidden sign at u = `point`."""
+
+    def __init__(self, point: Any) -> None:
+        self.point = point
+
+
+class _Unresolved(Undecided):
+    def __init__(self, switch: Any) -> None:
+        self.switch = switch
+
+
+class Line:
+    """Reasoning along u, for all parameters that satisfy `hypotheses`, until `deadline`."""
+
+    def __init__(self, hypotheses: list[Any], deadline: float) -> None:
+        self.hypotheses, self.deadline = hypotheses, deadline
+        self._known: dict[Any, Signs] = {}
+
+    def constant_signs(self, e: Any) -> Signs:
+        """The signs that an expression without u can take."""
+        if e.has(sp.nan, sp.zoo, sp.I):
+            return ANY
+        if parameters(e):
+            return ZERO if is_zero(e) else self._ask(e, [])
+        signs = signs_of(enclose(e))
+        return ZERO if len(signs) > 1 and is_zero(e) else signs
+
+    def value_at(self, g: Any, point: Any) -> Any:
+        """g at a point, with its switches settled there where possible."""
+        try:
+            g = _resolve(g, lambda s: self.constant_signs(s.xreplace({U: point})))
+        except _Unresolved:
+            if not parameters(g, point):
+                raise
+        return g.xreplace({U: point})
+
+    def end_value(self, g: Any, end: Any, side: int) -> Any:
+        """The limit of a smooth g at `end`, from the right (`side` 1) or the left (-1)."""
+        if not g.has(U):
+            return g
+        if not end.is_infinite and self.is_regular(g, end):
+            return g.xreplace({U: end})
+        if parameters(g, end) or end in ROOTS:
+            # SymPy's limits hold only for generic parameters; u**p at 0 is the one safe case.
+            scale, power = g.as_independent(U, as_Add=False)
+            base, exponent = power.as_base_exp()
+            vanishes = base.is_polynomial(U) and not exponent.has(U) and not end.is_infinite
+            if vanishes and self.constant_signs(exponent) <= NONNEGATIVE:
+                return scale * base.xreplace({U: end}) ** exponent
+            raise Undecided
+        return limit(g, end, side)
+
+    def is_regular(self, g: Any, point: Any) -> bool:
+        """Whether no denominator, radicand or argument of a log vanishes at the point."""
+        for node in sp.postorder_traversal(g):
+            if node.func == sp.log or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)):
+                allowed = NONZERO if node.is_Pow and node.exp.is_Integer else POSITIVE
+                if not self.constant_signs(node.args[0].xreplace({U: point})) <= allowed:
+                    return False
+        return True
+
+    def segments(self, g: Any, low: Any = -sp.oo, high: Any = sp.oo) -> list[Segment]:
+        """Cut (low, high) into rising segments. With parameters, one may be empty for some."""
+
+        def signs(s: Any) -> Signs:
+            return self._switch_signs(elementary(s), low, high)
+
+        try:
+            smooth = _resolve(g, signs)
+            for node in sp.postorder_traversal(elementary(smooth)):
+                radical = node.is_Pow and not node.exp.is_Integer and node.has(U)
+                if radical and not signs(node.base) <= POSITIVE:
+                    raise _Unresolved(node.base)
+            return [Segment(low, high, smooth)]
+        except _Unresolved as unresolved:
+            cut = self._cut(unresolved.switch, low, high)
+        if cut is None:
+            raise Undecided
+        return self.segments(g, low, cut) + self.segments(g, cut, high)
+
+    def _cut(self, s: Any, low: Any, high: Any) -> Any:
+        for root in roots(s) if s.has(U) else []:
+            gaps = [root - low] * (not low.is_infinite) + [high - root] * (not high.is_infinite)
+            if self.is_regular(root, sp.S.Zero) and all(
+                self.constant_signs(gap) in (POSITIVE, NONNEGATIVE) for gap in gaps
+            ):
+                return root
+        return None
+
+    def _switch_signs(self, s: Any, low: Any, high: Any) -> Signs:
+        if not s.has(U):
+            return self.constant_signs(s)
+        if is_zero(s):
+            return ZERO
+        # A switch is differentiated only once its own radicands are known to stay positive.
+        parts = self.segments(s, low, high)
+        if len(parts) > 1:
+            raise _Unresolved(U - parts[0].high)
+        signs = self.signs(s, low, high, 1)
+        if len(signs) > 1 and self._cut(s, low, high) is None:
+            for wanted in (POSITIVE, NEGATIVE):
+                try:
+                    self.show(s, wanted, low, high)
+                    return wanted
+                except Undecided:
+                    continue
+        return signs
+
+    def show(self, g: Any, allowed: Signs, low: Any, high: Any) -> None:
+        """Prove that a smooth g keeps to the allowed signs on (low, high), or raise Undecided."""
+        if parameters(g, low, high):
+            if self._show_rescaled(g, allowed, low, high):
+                return
+            if self.signs(g, low, high, 0, allowed) <= allowed:
+                return
+        cells = deque([(low, high)])
+        for _ in range(_MAX_CELLS):
+            a, b = cells.popleft()
+            whole = a.is_infinite and b.is_infinite
+            if not self.signs(g, a, b, 0 if whole else _EFFORT, allowed) <= allowed:
+                if parameters(g, a, b) and not whole:
+                    raise Undecided
+                middle = _between(a, b)
+                signs = self._end_signs(g, middle, 1)
+                if not signs <= allowed:
+                    raise Undecided if signs & allowed else Crossing(middle)
+                cells += [(a, middle), (middle, b)]
+            if not cells:
+                return
+        raise Undecided
+
+    def _show_rescaled(self, g: Any, allowed: Signs, low: Any, high: Any) -> bool:
+        """Many parameters only stretch the axes, and leave once u is measured in their units."""
+        symbols = sorted(parameters(g, low, high), key=str)
+        positive = {x: sp.Dummy(positive=True) for x in symbols if self._ask(x, []) <= POSITIVE}
+        back = {dummy: x for x, dummy in positive.items()}
+        half = sp.S.Half
+        for unit in [sp.S.One, *(x**k for x in back for k in (-1, 1, half, -half))]:
+            ends = [end.xreplace(positive) / unit for end in (low, high)]
+            parts = factors(g.xreplace(positive).xreplace({U: unit * U}))
+            shape = sp.Mul(*(base**power for base, power in parts if base.has(U)))
+            if parameters(shape, *ends):
+                continue
+            scale = sp.Mul(*(base**power for base, power in parts if not base.has(U)))
+            signs = self.constant_signs(scale.xreplace(back))
+            needed = frozenset(s for s in ANY if _times(signs, frozenset({s})) <= allowed)
+            try:
+                self.show(shape, needed, *ends)
+            except Crossing:
+                raise Undecided from None
+            return True
+        return False
+
+    def signs(self, g: Any, low: Any, high: Any, effort: int, enough: Signs = ZERO) -> Signs:
+        """The signs that a smooth g can take on (low, high); it stops once they are `enough`."""
+        if time.monotonic() > self.deadline:
+            raise Undecided
+        if not g.has(U):
+            return self.constant_signs(g)
+        if g.func == sp.exp or (g.is_Pow and not g.exp.is_Integer):
+            return POSITIVE
+        key = (g, low, high, effort, enough)
+        if key not in self._known:
+            signs = self._directly(g, low, high)
+            for argument in (self._by_factors, self._by_slope):
+                if len(signs) > 1 and not signs <= enough:
+                    signs &= argument(g, low, high, effort)
+            self._known[key] = signs
+        return self._known[key]
+
+    def _directly(self, g: Any, low: Any, high: Any) -> Signs:
+        if parameters(g, low, high):
+            inside = [low < U] * (not low.is_infinite) + [high > U] * (not high.is_infinite)
+            return self._ask(g, inside)
+        return signs_of(enclose(g, {U: (enclose(low)[0], enclose(high)[1])}))
+
+    def _by_factors(self, g: Any, low: Any, high: Any, effort: int) -> Signs:
+        total = POSITIVE
+        for base, power in factors(g):
+            if base.is_Add and base.has(U):
+                signs = self._directly(base, low, high)
+                if len(signs) > 1:
+                    signs &= self._by_slope(base, low, high, effort)
+            elif base == U:
+                signs = self._directly(U, low, high) & self._by_slope(U, low, high, _EFFORT)
+            elif base.func == sp.log:
+                signs = self.signs(base.args[0] - 1, low, high, effort)
+            else:
+                signs = self.signs(base, low, high, effort)
+            signs = signs - ZERO if power < 0 else signs
+            total = _times(total, signs if power % 2 else frozenset(s * s for s in signs))
+        return total
+
+    def _by_slope(self, g: Any, low: Any, high: Any, effort: int) -> Signs:
+        if effort <= 0:
+            return ANY
+        left, right = self._end_signs(g, low, 1), self._end_signs(g, high, -1)
+        if _times(left, right) == NEGATIVE or left == right == ANY:
+            return ANY
+        stuck = ZERO in (left, right) or low.is_infinite or high.is_infinite
+        slope = self.signs(derivative(g), low, high, effort - (1 if stuck else 3))
+        signs = ANY
+        for start, change in ((left, slope), (right, _times(slope, NEGATIVE))):
+            if start | change <= NONNEGATIVE or start | change <= NONPOSITIVE:
+                signs &= frozenset(a or b for a in start for b in change) | (change - ZERO)
+        return signs
+
+    def _end_signs(self, g: Any, end: Any, side: int) -> Signs:
+        if end.is_Rational and not parameters(g):
+            # Over a sliver, not at the point: g may have a limit there but no value.
+            bounds = enclose(g, {U: (enclose(end - _SLIVER)[0], enclose(end + _SLIVER)[1])})
+            if bounds[0].is_finite() and bounds[1].is_finite() and 0 not in signs_of(bounds):
+                return signs_of(bounds)
+        try:
+            return self.constant_signs(self.end_value(g, end, side))
+        except Undecided:
+            return ANY
+
+    def _ask(self, e: Any, inside: list[Any]) -> Signs:
+        key = (e, *inside)
+        if key not in self._known:
+            tests = {-1: sp.Lt, 0: sp.Eq, 1: sp.Gt}
+            possible = set()
+            for sign in (-1, 1, 0):
+                if (left := self.deadline - time.monotonic()) < 0:
+                    raise Undecided
+                facts = [*self.hypotheses, *inside, tests[sign](e, 0, evaluate=False)]
+                if possible == NONZERO and inside:
+                    possible.add(0)
+                elif not smt.solve(facts, min(left, _QUERY_SECONDS)).impossible:
+                    possible.add(sign)
+            self._known[key] = frozenset(possible)
+        return self._known[key]
+
+
+@lru_cache(maxsize=1024)
+def limit(g: Any, end: Any, side: int) -> Any:
+    """A one-sided limit without parameters, by Gruntz's algorithm, confirmed close to the end."""
+    x = sp.Dummy(positive=True)
+    path = -side * x if end.is_infinite else end + side / x
+    try:
+        value = gruntz(g.xreplace({U: path}), x, sp.oo)
+    except GAVE_UP:
+        raise Undecided from None
+    low, high = enclose(g, {U: enclose(path.xreplace({x: sp.Integer(10) ** 40}))})
+    if value in (sp.oo, -sp.oo):
+        confirmed = high > 0 if value > 0 else low < 0
+    else:
+        target = enclose(value)[0]
+        slack = (1 + abs(target)) / 100
+        confirmed = target.is_finite() and low - slack < target and target < high + slack
+    if not confirmed:
+        raise Undecided
+    return value
+
+
+def _times(a: Signs, b: Signs) -> Signs:
+    return frozenset(s * t for s in a for t in b)
+
+
+def _between(low: Any, high: Any) -> Any:
+    """A short fraction well inside (low, high): bounds tend to be attained at short ones."""
+    if high.is_infinite:
+        return sp.S.Zero if low.is_infinite else _beyond(as_rational(enclose(low)[1]))
+    if low.is_infinite:
+        return -_beyond(-as_rational(enclose(high)[0]))
+    a, b = as_rational(enclose(low)[1]), as_rational(enclose(high)[0])
+    if not a < b:
+        raise Undecided
+    if a * b < 0:
+        return sp.S.Zero
+    near, far = sorted((abs(a), abs(b)))
+    if far > 16 * near >= 16:
+        return sp.sign(a) * math.isqrt(int(near * far))
+    return _shortest((3 * a + b) / 4, (a + 3 * b) / 4)
+
+
+def _beyond(x: Any) -> Any:
+    if x > 10**1000:
+        raise Undecided
+    return sp.S.Zero if x < 0 else sp.floor(x * max(x, 3)) + 1
+
+
+def _shortest(a: Any, b: Any) -> Any:
+    whole = sp.ceiling(a)
+    if whole <= b:
+        return max(whole, sp.floor((a + b) / 2))
+    return whole - 1 + 1 / _shortest(1 / (b - whole + 1), 1 / (a - whole + 1))
+
+
+def _resolve(g: Any, signs: Callable[[Any], Signs]) -> Any:
+    """g with each switch in u replaced by the branch that `signs` selects."""
+    if not g.has(U) or not g.has(*_SWITCHES):
+        return g
+    if isinstance(g, sp.Piecewise):
+        for value, condition in g.args:
+            unsure = []
+
+            def strictly(s: Any, unsure: list[Any] = unsure) -> Signs:
+                s = _resolve(s, signs)
+                possible = signs(s)
+                unsure += [s] if len(possible) > 1 else []
+                return possible
+
+            truth = truth_of(condition, strictly)
+            if truth is None:
+                raise _Unresolved(unsure[0])
+            if truth:
+                return _resolve(value, signs)
+        raise Undecided
+    args = [_resolve(arg, signs) for arg in g.args]
+    if not isinstance(g, _SWITCHES):
+        rebuilt = g.func(*args)  # SymPy may turn sqrt(x**2) into a new Abs.
+        return rebuilt if rebuilt == g else _resolve(rebuilt, signs)
+    rivals = [args[0], -args[0]] if isinstance(g, sp.Abs) else args
+    direction = -1 if isinstance(g, sp.Min) else 1
+    # Constants first: comparing against them gives the true kinks of Max(a, b, 0).
+    best, *others = sorted(rivals, key=lambda x: x.has(U))
+    for other in others:
+        lead = direction * (other - best)
+        possible = signs(lead)
+        if possible >= NONZERO:
+            raise _Unresolved(lead)
+        best = other if 1 in possible else best
+    return best

@@ -1,0 +1,75 @@
+"""Candidates for the points where a smooth function of u changes sign.
+
+Nothing rests on the list being right or complete: the sign between two cuts is proved afterwards.
+"""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import sympy as sp
+
+from marginlab.formulations.symbolic.algebra import ROOTS, is_zero, parameters
+from marginlab.formulations.symbolic.intervals import enclose, signs_of
+from marginlab.formulations.symbolic.parse import U
+
+_RIGHT = sorted(
+    {sp.Rational(k, 4) for k in range(1, 17)} | {sp.Integer(2) ** k for k in range(-30, 60)}
+)
+_GRID = [*(-x for x in reversed(_RIGHT)), sp.S.Zero, *_RIGHT]
+
+
+@lru_cache(maxsize=1024)
+def roots(g: Any) -> list[Any]:
+    """Roots of g, as exact expressions in the parameters or as symbols of `ROOTS`."""
+    if g.is_polynomial(U):
+        polynomial = sp.Poly(g, U)
+        if polynomial.degree() == 1:
+            return [sp.cancel(-polynomial.nth(0) / polynomial.nth(1))]
+        if polynomial.domain.is_QQ or polynomial.domain.is_ZZ:
+            return [root for part, _ in polynomial.factor_list()[1] for root in _real_roots(part)]
+    if parameters(g):
+        return closed_form_roots(g)
+    signs = [(x, _sign(g, x)) for x in _GRID]
+    crossings = [_isolate(g, a, b) for (a, s), (b, t) in pairwise(signs) if s * t < 0]
+    return [x for x, s in signs if s == 0 and x.q <= 4 and abs(x) <= 4] + crossings
+
+
+def closed_form_roots(g: Any) -> list[Any]:
+    """The roots that SymPy can write with radicals, exp and log."""
+    if any(max(abs(x.p), x.q) > 100 for f in g.atoms(sp.exp) for x in f.atoms(sp.Rational)):
+        return []  # SymPy would solve a polynomial of that degree.
+    try:
+        found = sp.solve(g, U, check=False, simplify=False, cubics=False, quartics=False)
+    except NotImplementedError:
+        return []
+    return [x for x in found if not x.has(sp.I, sp.LambertW, sp.CRootOf, sp.zoo, sp.nan)]
+
+
+def _real_roots(irreducible: Any) -> list[Any]:
+    if irreducible.degree() <= 2:
+        return irreducible.real_roots()
+    g = irreducible.as_expr()
+    return [_isolate(g, a, b) for (a, b), _ in irreducible.intervals()]
+
+
+def _sign(g: Any, x: Any) -> int:
+    signs = signs_of(enclose(g, {U: enclose(x)}))
+    return next(iter(signs)) if len(signs) == 1 else 0
+
+
+def _isolate(g: Any, low: Any, high: Any) -> Any:
+    """The root between two points of opposite sign: a short fraction, or else a new symbol."""
+    left = _sign(g, low)
+    for _ in range(200):
+        middle = (low + high) / 2
+        sign = _sign(g, middle)
+        if sign == 0:
+            return middle
+        low, high = (middle, high) if sign == left else (low, middle)
+    guess = low.limit_denominator(10**18)
+    if low <= guess <= high and is_zero(g.xreplace({U: guess})):
+        return guess
+    root = sp.Dummy("root", real=True)
+    ROOTS[root] = (g, low, high)
+    return root

@@ -1,0 +1,5 @@
+"""Proofs about losses, for all real u and all allowed parameters."""
+
+from marginlab.verification.proofs.claims import Proof, prove
+
+__all__ = ["Proof", "prove"]
