@@ -109,7 +109,7 @@ def _mask(g: Any) -> tuple[Any, dict[Any, Any]]:
     def walk(x: Any) -> Any:
         if x.is_Rational or x.is_Symbol:
             return x
-        if x.is_Add or x.is_Mul:
+        if isinstance(x, sp.Add | sp.Mul | sp.Tuple):
             return x.func(*map(walk, x.args))
         if x in products:
             return sp.Mul(*(name(sp.exp(t)) ** k for t, k in products[x]))
@@ -135,4 +135,5 @@ def is_zero(e: Any) -> bool:
 
 def is_multiple(e: Any, of: Any) -> bool:
     """True only if e is a constant times `of`."""
-    return not any(base.free_symbols for base, _ in factors(e / of))
+    (top, bottom), back = _mask(sp.Tuple(e, of))
+    return bottom != 0 and not sp.cancel(top / bottom).xreplace(back).free_symbols

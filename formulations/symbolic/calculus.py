@@ -219,7 +219,7 @@ class Line:
         key = (g, low, high, effort, enough)
         if key not in self._known:
             signs = self._directly(g, low, high)
-            for argument in (self._by_factors, self._by_slope):
+            for argument in (self.signs_by_factors, self._by_slope):
                 if len(signs) > 1 and not signs <= enough:
                     signs &= argument(g, low, high, effort)
             self._known[key] = signs
@@ -231,7 +231,8 @@ class Line:
             return self._ask(g, inside)
         return signs_of(enclose(g, {U: (enclose(low)[0], enclose(high)[1])}))
 
-    def _by_factors(self, g: Any, low: Any, high: Any, effort: int) -> Signs:
+    def signs_by_factors(self, g: Any, low: Any, high: Any, effort: int) -> Signs:
+        """The signs of g as a product of the signs of its factors."""
         total = POSITIVE
         for base, power in factors(g):
             if base.is_Add and base.has(U):

@@ -1,0 +1,217 @@
+"""The shape of a loss for all allowed parameters: its smooth segments, knots, tails and convexity."""
+
+import time
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from marginlab.formulations.symbolic import parse
+from marginlab.formulations.symbolic.algebra import (
+    GAVE_UP,
+    ROOTS,
+    Undecided,
+    derivative,
+    elementary,
+    parameters,
+)
+from marginlab.formulations.symbolic.calculus import (
+    NEGATIVE,
+    NONNEGATIVE,
+    NONZERO,
+    ZERO,
+    Crossing,
+    Line,
+    Segment,
+    limit,
+)
+from marginlab.formulations.symbolic.decide import Outcome, Region, attempts, decide
+from marginlab.formulations.symbolic.intervals import Signs, midpoint, truth_at
+from marginlab.formulations.symbolic.parse import Parsed, U
+
+V = sp.Dummy("v", real=True)
+
+
+class Knot(NamedTuple):
+    """Where two segments meet, with their formulas."""
+
+    at: Any
+    left: Any
+    right: Any
+
+
+class Shape:
+    """Facts about one formula, each worked out when first asked and given `seconds` a step.
+
+    Raises ValueError if the formula has no value somewhere. `values` binds parameters exactly.
+    """
+
+    def __init__(self, formula: str, where: str, values: dict[str, Any], seconds: float) -> None:
+        self.seconds = seconds
+        self.region = Region(parse.conditions(where, values))
+        self.written, domain = parse.expression(formula, values)
+        self.loss = elementary(self.written)
+        defined = self.decide(sp.true, domain)
+        if defined.witness is not None:
+            at = ", ".join(f"{x} = {value}" for x, value in sp.ordered(defined.witness.items()))
+            raise ValueError(f"{defined.method}: it has no real value at {at}")
+        self.defined = defined.verdict == "proved"
+        self._line = Line(self.region.hypotheses, 0.0)
+
+    def decide(self, claim: Any, domain: dict[Any, str] | None = None) -> Outcome:
+        return decide(Parsed(claim, domain or {}), self.region, self.seconds)
+
+    @property
+    def line(self) -> Line:
+        self._line.deadline = time.monotonic() + self.seconds
+        return self._line
+
+    def at(self, point: Any) -> Any:
+        """The loss with `point` in place of u."""
+        return self.loss.xreplace({U: point})
+
+    @cached_property
+    def _segments(self) -> list[Segment] | None:
+        try:
+            return self.line.segments(self.written) if self.defined else None
+        except GAVE_UP:
+            return None
+
+    @property
+    def segments(self) -> list[Segment]:
+        """Raises Undecided if the kinks cannot be located."""
+        if self._segments is None:
+            raise Undecided
+        return self._segments
+
+    @cached_property
+    def knots(self) -> list[Knot]:
+        """The cuts between segments, but for those at which nothing changes."""
+        knots = []
+        for before, after in pairwise(self.segments):
+            knot = Knot(before.high, elementary(before.formula), elementary(after.formula))
+            same = knot.left == knot.right and self.line.is_regular(knot.left, knot.at)
+            if not same or self.jump(knot, 0) != ZERO:
+                knots.append(knot)
+        return knots
+
+    def sides(self, knot: Knot, order: int) -> tuple[Any, Any]:
+        """The derivative of this order just left and just right of the knot."""
+        left, right = knot.left, knot.right
+        for _ in range(order):
+            left, right = derivative(left), derivative(right)
+        return self.line.end_value(left, knot.at, -1), self.line.end_value(right, knot.at, 1)
+
+    def jump(self, knot: Knot, order: int) -> Signs:
+        """The signs of that derivative's rise across the knot; NONZERO at a pole or a gap."""
+        left, right = self.sides(knot, order)
+        if left.is_infinite or right.is_infinite:
+            return NONZERO
+        signs = self.line.constant_signs(right - left)
+        if order == 0 and signs == ZERO:
+            return self.line.constant_signs(self.line.value_at(self.loss, knot.at) - left)
+        return signs
+
+    def smoothness(self, most: int) -> tuple[float, bool]:
+        """The proved k of C^k (-1 for none), up to `most`, and whether C^(k+1) surely fails."""
+        if not self.knots:
+            return float("inf"), True
+        for order in range(most + 1):
+            try:
+                jumps = [self.jump(knot, order) for knot in self.knots]
+            except GAVE_UP:
+                return order - 1, False
+            if any(jump != ZERO for jump in jumps):
+                return order - 1, any(0 not in jump for jump in jumps)
+        return most, False
+
+    def tail(self, side: int, slope: bool) -> Any:
+        """The limit of the loss, or of loss / u, as u goes to side * infinity."""
+        g = elementary(self.segments[0 if side < 0 else -1].formula)
+        if g.is_polynomial(U) and sp.degree(g, U) <= int(slope):
+            return sp.expand(derivative(g) if slope else g)
+        if parameters(g):
+            raise Undecided
+        return limit(g / U if slope else g, side * sp.oo, -side)
+
+    @cached_property
+    def _chord(self) -> Any:
+        return sp.Le(2 * self.at((U + V) / 2), self.loss + self.at(V), evaluate=False)
+
+    @cached_property
+    def _plainly_not_convex(self) -> bool:
+        first = next(attempts(Parsed(self._chord, {}), self.region, self.seconds))
+        return first.verdict == "refuted"
+
+    @cached_property
+    def convexity(self) -> Outcome:
+        """Refuted at u and v: the loss lies above their chord at (u + v) / 2."""
+        if not self.defined:
+            return Outcome("unknown", "could not prove that the formula has a value everywhere")
+        chord = self._chord
+        try:
+            self._show_convex()
+            return Outcome("proved", "second derivative >= 0, and no slope falls at a knot")
+        except Crossing as crossing:
+            if witness := _chord_near(chord, crossing.point):
+                return Outcome("refuted", "it lies above a chord", witness)
+        except GAVE_UP:
+            pass
+        if self._convex_by_parts(self.written):
+            return Outcome("proved", "sums and maxima of convex parts")
+        outcome = self.decide(chord)
+        methods = {"refuted": "it lies above a chord", "proved": f"every chord: {outcome.method}"}
+        return outcome._replace(method=methods.get(outcome.verdict, outcome.method))
+
+    def _show_convex(self) -> None:
+        for knot in self.knots:
+            gap = self.jump(knot, 0)
+            rise = self.jump(knot, 1) if gap == ZERO else NEGATIVE
+            if not rise <= NONNEGATIVE:
+                raise Crossing(knot.at)
+        for segment in self.segments:
+            self._show_curving_up(segment)
+
+    def _show_curving_up(self, segment: Segment) -> None:
+        low, high, g = segment
+        bends = [derivative(derivative(t)) for t in sp.Add.make_args(sp.expand_mul(elementary(g)))]
+        bends = [bend for bend in bends if bend != 0]
+        if len(bends) > 1 and all(
+            self.line.signs_by_factors(bend, low, high, 0) <= NONNEGATIVE for bend in bends
+        ):
+            return
+        bend = derivative(derivative(elementary(g)))
+        if not self.line.signs_by_factors(bend, low, high, 0) <= NONNEGATIVE:
+            if self._plainly_not_convex:
+                raise Undecided
+            self.line.show(bend, NONNEGATIVE, low, high)
+
+    def _convex_by_parts(self, g: Any) -> bool:
+        """For kinks that cannot be located, as in Max(exp(a*u), u + b)."""
+        scale, rest = g.as_independent(U, as_Add=False)
+        try:
+            if not g.has(sp.Max, sp.Min, sp.Abs, sp.Piecewise):
+                (whole,) = self.line.segments(g)
+                self._show_curving_up(whole)
+                return True
+            splits = rest.func in (sp.Add, sp.Max)
+            if splits and self.line.constant_signs(elementary(scale)) <= NONNEGATIVE:
+                return all(map(self._convex_by_parts, rest.args))
+        except GAVE_UP:
+            pass
+        return False
+
+
+def _chord_near(chord: Any, point: Any) -> dict[Any, Any] | None:
+    """Two numbers around `point` at which the chord inequality surely fails."""
+    if parameters(chord, point) - {V}:
+        return None
+    centre = ROOTS[point][1] if point in ROOTS else point
+    for digits in range(40):
+        step = sp.Rational(1, 10**digits)
+        near = sp.Rational(str(centre.evalf(digits + 3))) if midpoint(centre) else sp.S.Zero
+        for a, b in ((near - step, near + step), (near, near + step), (near - step, near)):
+            if truth_at(chord, {U: a, V: b}, exactly=False) is False:
+                return {U: a, V: b}
+    return None
