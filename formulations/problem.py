@@ -37,6 +37,10 @@ class Block:
         """u, from f on all training rows."""
         return self.offset + self.sign * self.of(f)
 
+    def slopes(self, f: Array) -> Array:
+        """The multipliers weight * loss'(u) that belong to f on all training rows."""
+        return self.weight * self.loss.form.derivative(self.violations(f))
+
     def part(self, chosen: Array) -> Block:
         """The block on the chosen positions of its rows."""
         sign, offset = (x[chosen] if np.ndim(x) else x for x in (self.sign, self.offset))  # type: ignore[index]
@@ -144,10 +148,7 @@ class Problem:
         return max(abs(primal), SCALE_FLOOR * abs(self.objective_at_zero), 1e-300)
 
     def slopes(self, f: Array) -> list[Array]:
-        """The multipliers weight * loss'(u) that belong to the values f."""
-        return [
-            block.weight * block.loss.form.derivative(block.violations(f)) for block in self.blocks
-        ]
+        return [block.slopes(f) for block in self.blocks]
 
     def forces(self, multipliers: list[Array]) -> Array:
         """r with r_i = sum over blocks of sign_i a_i: the loss terms' derivative in f(x_i)."""

@@ -1,1 +1,6 @@
-"""Problem in, Solution out."""
+"""Problem in, certified Solution out."""
+
+from marginlab.solvers.contract import Result
+from marginlab.solvers.dispatch import SOLVERS, solve, solve_problem, solve_sample
+
+__all__ = ["SOLVERS", "Result", "solve", "solve_problem", "solve_sample"]

@@ -1,0 +1,92 @@
+"""What a solver is: it proposes candidates, and a certificate computed outside it judges them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.certificate import Certificate, certify
+from marginlab.formulations.problem import Problem, Solution
+from marginlab.formulations.spaces import FeatureSpace
+from marginlab.solvers.intercept import settle_plane
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`tol` is the relative gap to reach, and `start` the solution of a similar problem."""
+
+    tol: float = 1e-8
+    max_iter: int | None = None
+    start: Solution | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A solver's answer with its certificate, and `values`, f on the training rows.
+
+    For a non-convex problem the certificate is that of the last convex step, and `stationarity`
+    bounds the relative decrease that this step still promised; it is 0 at a stationary point.
+    """
+
+    problem: Problem
+    solution: Solution
+    certificate: Certificate
+    values: Array
+    objective: float
+    stationarity: float | None = None
+
+
+Candidates = Iterator[Solution]
+Solver = Callable[..., Candidates]
+
+
+def best_certified(problem: Problem, candidates: Iterable[Solution], tol: float) -> Result:
+    """The first candidate whose relative gap is at most `tol`, or else the one with the least."""
+    best = None
+    for candidate in candidates:
+        result = judge(problem, candidate)
+        if best is None or result.certificate.relative_gap < best.certificate.relative_gap:
+            best = result
+        if best.certificate.relative_gap <= tol:
+            break
+    assert best is not None, "every solver proposes at least one candidate"
+    return best
+
+
+def judge(problem: Problem, solution: Solution) -> Result:
+    """Certify one candidate. Blocks that it gives no multipliers for take the loss's slopes."""
+    solution, f = settle_plane(problem, solution, problem.values(solution.w, solution.b))
+    given = solution.multipliers or [None] * len(problem.blocks)
+    solution.multipliers = [
+        block.slopes(f) if a is None else a for block, a in zip(problem.blocks, given, strict=True)
+    ]
+    certificate = certify(problem, solution, f)
+    return Result(problem, solution, certificate, f, certificate.primal)
+
+
+def on_features(solver: Solver) -> Solver:
+    """Lets a solver of linear problems take kernel ones, through a factor of the Gram matrix."""
+
+    @wraps(solver)
+    def lifted(problem: Problem, settings: Settings, **options: Any) -> Candidates:
+        if isinstance(problem.space, FeatureSpace):
+            return solver(problem, settings, **options)
+        return through_factor(solver, problem, settings, **options)
+
+    return lifted
+
+
+def through_factor(
+    solver: Solver, problem: Problem, settings: Settings, **options: Any
+) -> Candidates:
+    """The solver's candidates for the problem on the factor of its Gram matrix, mapped back."""
+    for candidate in solver(problem.on_features(), replace(settings, start=None), **options):
+        yield replace(candidate, w=problem.space.from_factor(candidate.w))
+
+
+def zero_solution(problem: Problem) -> Solution:
+    return Solution(np.zeros(problem.space.size), 0.0)

@@ -1,0 +1,208 @@
+"""Damped Newton for any convex loss, with a line search on the slope.
+
+A loss whose bends are very sharp starts from the solution of its piecewise-linear outline. One with
+kinks, or one on which Newton stalls, is blurred over a width that shrinks to nothing.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.losses import Loss
+from marginlab.formulations.losses.form import Form
+from marginlab.formulations.losses.piecewise import PiecewiseForm
+from marginlab.formulations.problem import Problem, Solution
+from marginlab.solvers.contract import Candidates, Settings
+from marginlab.solvers.systems import System
+
+
+class Rows:
+    """The losses of a system's blocks as functions of f on its rows."""
+
+    def __init__(self, system: System, forms: Sequence[Form] | None = None) -> None:
+        self.system, self.blocks = system, system.blocks
+        self.forms = forms or [block.loss.form for block in self.blocks]
+        ends = np.cumsum([0, *(len(block.rows) for block in self.blocks)]).tolist()
+        self.spans = [slice(*ends[k : k + 2]) for k in range(len(self.blocks))]
+        self.signed_weight = _joined([block.sign * block.weight for block in self.blocks])
+        self.weight = np.abs(self.signed_weight)
+
+    def violations(self, f: Array) -> list[Array]:
+        return [
+            b.offset + b.sign * f[span] for b, span in zip(self.blocks, self.spans, strict=True)
+        ]
+
+    def forces(self, f: Array) -> Array:
+        pairs = zip(self.forms, self.violations(f), strict=True)
+        return self.signed_weight * _joined([form.derivative(u) for form, u in pairs])
+
+    def curvatures(self, f: Array) -> Array:
+        pairs = zip(self.forms, self.violations(f), strict=True)
+        return self.weight * _joined([form.second_derivative(u) for form, u in pairs]).clip(min=0)
+
+    def solution(self, x: Array, anchors: Array, forces: Array) -> Solution:
+        """The solution at x, with the multipliers `forces` that belong to f = anchors."""
+        multipliers = [b.sign * forces[s] for b, s in zip(self.blocks, self.spans, strict=True)]
+        solution = self.system.solution(x, multipliers)
+        solution.anchors = self.system.for_all_blocks(self.violations(anchors))
+        return solution
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
+
+
+def newton(system: System, settings: Settings, x: Array) -> Candidates:
+    """Candidates from Newton's method on the losses themselves, and then on blurred ones."""
+    rows = Rows(system)
+    limit = settings.max_iter or 60
+    if system.problem.smoothness:
+        x = yield from descend(rows, x, settings.tol, limit)
+        if settings.max_iter:
+            return
+    for width in 10.0 ** -np.arange(11):
+        blurred = Rows(system, [Blurred(form, width) for form in rows.forms])
+        x = yield from descend(blurred, x, settings.tol if width < 1e-5 else 1e-4, limit)
+        if system.problem.smoothness and width in (1e-3, 1e-6, 1e-9):
+            yield from descend(rows, x, settings.tol, limit)
+
+
+def descend(
+    rows: Rows,
+    x: Array,
+    tol: float,
+    limit: int,
+    factor: Callable[[Array], Callable[[Array], Array]] | None = None,
+) -> Generator[Solution, None, Array]:
+    """Newton steps from x; proposes each point whose step promised little, and returns the last."""
+    system, problem = rows.system, rows.system.problem
+    f = system.values(x)
+    forces = rows.forces(f)
+    threshold, proposed = tol * abs(problem.objective_at_zero), 0
+    for count in range(1, limit + 1):
+        solve = factor(f) if factor else system.factor(rows.curvatures(f))
+        d = -solve(system.gradient(x, forces))
+        change = system.change(d)
+        slope, curvature = system.along(x, d, change)
+        decrement = -slope - forces @ change
+        if not np.isfinite(decrement):
+            break
+        step, forces = _line_search(rows, f, change, slope, curvature, decrement)
+        # f is carried along, not recomputed: its rounding would show in the slopes of a sharp loss.
+        x, f = x + step * d, f + step * change
+        if decrement <= threshold:
+            yield replace(rows.solution(x, f, forces), iterations=count)
+            threshold, proposed = decrement / 10, proposed + 1
+            if proposed == 8 or decrement <= 1e-22 * abs(problem.objective_at_zero):
+                return x
+    yield replace(rows.solution(x, f, forces), iterations=count)
+    return x
+
+
+def _line_search(
+    rows: Rows, f: Array, change: Array, slope: float, curvature: float, decrement: float
+) -> tuple[float, Array]:
+    """A step at which the objective's slope has nearly vanished, and the forces there."""
+    low, low_slope, high, high_slope = 0.0, -decrement, np.inf, np.inf
+    step = 1.0
+    for trial in range(40):
+        with np.errstate(over="ignore", invalid="ignore"):
+            forces = rows.forces(f + step * change)
+            now = slope + step * curvature + forces @ change
+        if decrement <= 0 or -0.25 * decrement <= now <= 0.1 * decrement:
+            return step, forces
+        if now < 0:
+            low, low_slope = step, now
+        else:
+            high, high_slope = step, now if now < np.inf else np.inf
+        if high == np.inf:
+            step *= min(4.0, decrement / max(decrement + now, 1e-300))
+            continue
+        # The secant is exact for a mild loss and crawls on a sharp one; the clip bounds the crawl.
+        share = low_slope / (low_slope - high_slope)
+        margin = 0.02 if trial < 2 else 0.25
+        step = low + (high - low) * min(max(share, margin), 1 - margin)
+    return low, rows.forces(f + low * change)
+
+
+class Blurred(Form):
+    """A loss averaged over [u - width, u + width]: its derivatives are difference quotients."""
+
+    def __init__(self, form: Form, width: float) -> None:
+        self.form, self.width = form, width
+
+    def value(self, u: Array) -> Array:
+        raise NotImplementedError("the line search needs only slopes")
+
+    def derivative(self, u: Array) -> Array:
+        left, right = u - self.width, u + self.width
+        quotient = (self.form.value(right) - self.form.value(left)) / (right - left)
+        # The mean slope lies between those at the ends, which removes the rounding away from bends.
+        return np.clip(quotient, self.form.derivative(left), self.form.derivative(right))
+
+    def second_derivative(self, u: Array) -> Array:
+        rise = self.form.derivative(u + self.width) - self.form.derivative(u - self.width)
+        return rise / (2 * self.width)
+
+
+@lru_cache(maxsize=64)
+def outline(loss: Loss) -> Loss | None:
+    """The piecewise-linear loss that this one follows, if all its bends are narrower than 0.01."""
+    form = loss.form
+    if form.pieces is not None:
+        return loss
+    least, most = form.slopes
+    if not np.isfinite(most - least):
+        return None
+    u = (np.arange(-512, 512) + 0.37) / 64
+    slopes = form.derivative(u)
+    rises = np.diff(slopes) / (most - least)
+    bends = np.flatnonzero(rises > 2e-3)
+    if not 0 < len(bends) <= 6 or rises[bends].sum() < 0.995:
+        return None
+    runs = np.split(bends, np.flatnonzero(np.diff(bends) > 1) + 1)
+    before, after = [run[0] for run in runs], [run[-1] + 1 for run in runs]
+    # A corner is where the tangents on both sides of a bend meet.
+    heights = form.value(u) - slopes * u
+    knots = (heights[before] - heights[after]) / (slopes[after] - slopes[before])
+    levels = [least, *slopes[[(a + b) // 2 for a, b in zip(after, before[1:], strict=False)]], most]
+    base = int(np.argmin(np.abs(levels[1:-1]))) + 1 if len(runs) > 1 else None
+    pieces = []
+    for k, knot in enumerate(knots):
+        shift = 0.0 if base is None or k == base else levels[k + 1] if k < base else levels[k]
+        pieces.append((knot, levels[k] - shift, levels[k + 1] - shift, 0.0))
+    return Loss.with_form("outline", str(pieces), "", "", lambda: PiecewiseForm(pieces))
+
+
+def outlined(problem: Problem) -> Problem | None:
+    """The problem with each loss replaced by its outline, if all have one."""
+    losses = [outline(block.loss) for block in problem.blocks]
+    if None in losses:
+        return None
+    pairs = zip(problem.blocks, losses, strict=True)
+    return replace(problem, blocks=tuple(replace(b, loss=loss) for b, loss in pairs if loss))
+
+
+def round_corners(system: System, corner: Solution) -> Array:
+    """One Newton step from the outline's solution, taken from where the loss has its slopes.
+
+    A row on a corner sits, in the smooth problem, where the loss's slope equals its multiplier.
+    """
+    rows, x = Rows(system), system.point(corner)
+    f = system.values(x)
+    anchors = f.copy()
+    assert corner.multipliers is not None
+    parts = zip(rows.blocks, rows.spans, rows.violations(f), strict=True)
+    for (block, span, u), a in zip(parts, system.unfolded(corner.multipliers), strict=True):
+        form, slopes = block.loss.form, a / block.weight
+        reach = form.slopes[1] - form.slopes[0]
+        off = np.flatnonzero(np.abs(form.derivative(u) - slopes) > 1e-3 * min(reach, 1))
+        v = u.copy()
+        inside = slopes[off].clip(form.slopes[0] + 1e-3 * reach, form.slopes[1] - 1e-3 * reach)
+        v[off] = form.point_of_slope(inside if reach < np.inf else slopes[off], u[off])
+        anchors[span] = block.sign * (v - block.offset)
+    h = rows.curvatures(anchors)
+    return x - system.factor(h)(system.gradient(x, rows.forces(anchors) + h * (f - anchors)))

@@ -1,0 +1,72 @@
+"""Solving the CVXPY references, with the same judge as every other solver."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.models import Model
+from marginlab.formulations.problem import Problem
+from marginlab.formulations.sample import Sample
+from marginlab.solvers.contract import Candidates, Settings, zero_solution
+from marginlab.solvers.intercept import best_intercept
+
+MOST_CUTS = 40
+
+
+def reference(
+    problem: Problem,
+    settings: Settings,
+    *,
+    model: Model,
+    sample: Sample,
+    plane: int,
+    dual: bool,
+    visited: Sequence[Array] = (),
+    backend: str = "CLARABEL",
+    **options: Any,
+) -> Candidates:
+    """Candidates from the model's own primal or dual program; `problem` only scales and judges.
+
+    A loss without a conic form gets one more tangent a row after each solve, until the gap closes.
+    """
+    import cvxpy as cp
+
+    from marginlab.formulations.references.conic import is_conic
+
+    exact = all(is_conic(block.loss) for block in problem.blocks)
+    visited = list(visited) if exact else [problem.values(zero_solution(problem).w, 0.0)]
+    if settings.max_iter:
+        options = {"max_iter": settings.max_iter} | options
+    # Solvers are most accurate when the optimum is of the order of the number of rows.
+    size = problem.scale(problem.objective_at_zero)
+    failure, solved = None, False
+    for attempt in range(len(_RETRIES) if exact else MOST_CUTS):
+        if not attempt or not exact:
+            program = model.program(sample, plane, dual, visited)
+        boost, more = _RETRIES[attempt] if exact else _RETRIES[0]
+        if backend.upper() != "CLARABEL":
+            more = {}
+        try:
+            solution = program.run(backend.upper(), boost * len(sample.y) / size, **more | options)
+        except cp.SolverError as error:
+            failure = error
+            continue
+        solved = True
+        solution.multipliers = problem.multipliers(program.forces())
+        values = problem.space.values(solution.w)
+        if not problem.ridge_b and exact:
+            solution.b = best_intercept(problem, values)
+        size = problem.scale(problem.objective(solution.w, solution.b))
+        visited += [] if exact else [values + solution.b]
+        yield solution
+    if not solved:
+        raise ValueError(f"CVXPY could not solve {model.name} with {backend}: {failure}")
+
+
+# Other scales and safeguards, for when the first answer misses the gap.
+_RETRIES: list[tuple[float, dict[str, Any]]] = [
+    (1.0, {}),
+    (1.0, {"max_step_fraction": 0.9}),
+    (100.0, {"max_step_fraction": 0.8, "equilibrate_enable": False}),
+    (0.01, {"max_step_fraction": 0.7, "static_regularization_constant": 1e-11}),
+]

@@ -1,0 +1,318 @@
+"""The linear algebra behind Newton and interior-point steps.
+
+A system holds a problem's quadratic part and maps a point x to f on the rows of the remaining
+blocks. Each step solves with M + X' diag(h) X, in the space of the features or of the rows,
+whichever is smaller.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from marginlab.formulations.arrays import Array, dense, row_norms_squared, with_ones
+from marginlab.formulations.memory import require_memory
+from marginlab.formulations.problem import Block, Problem, Solution
+from marginlab.formulations.spaces import FeatureSpace
+
+Solve = Callable[[Array], Array]
+
+
+class System:
+    """With `fold`, square blocks join the quadratic part, and `blocks` holds only the others."""
+
+    size: int
+
+    def __init__(self, problem: Problem, fold: bool) -> None:
+        self.problem = problem
+        self.is_folded = [fold and block.is_square for block in problem.blocks]
+        self.blocks = self.unfolded(problem.blocks)
+        self.squares = [block for block in problem.blocks if block not in self.blocks]
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.concatenate([np.empty(0, dtype=int), *(block.rows for block in self.blocks)])
+
+    def unfolded(self, items: Sequence[Any]) -> list[Any]:
+        """Of one item a block, those of the blocks that are not folded."""
+        return [item for item, folded in zip(items, self.is_folded, strict=True) if not folded]
+
+    def for_all_blocks(self, items: Sequence[Any]) -> list[Any]:
+        """The inverse of `unfolded`, with None for the folded blocks."""
+        given = iter(items)
+        return [None if folded else next(given) for folded in self.is_folded]
+
+    def point(self, solution: Solution) -> Array:
+        """The x of a solution."""
+        return solution.z
+
+    def solution(self, x: Array, multipliers: Sequence[Array]) -> Solution:
+        """The solution at x, given the multipliers of `blocks`."""
+        return Solution(x[:-1].copy(), float(x[-1]), self.for_all_blocks(multipliers))
+
+    def values(self, x: Array) -> Array:
+        """f on `rows`."""
+        return self.change(x)
+
+    def change(self, d: Array) -> Array:
+        """values(x + d) - values(x)."""
+        raise NotImplementedError
+
+    def gradient(self, x: Array, forces: Array) -> Array:
+        """The gradient in x, where the blocks' derivatives in f are `forces`."""
+        raise NotImplementedError
+
+    def along(self, x: Array, d: Array, change: Array) -> tuple[float, float]:
+        """The slope and curvature of the quadratic part at x along d."""
+        raise NotImplementedError
+
+    def factor(self, h: Array) -> Solve:
+        """g -> Hessian^-1 g, where the blocks' second derivatives in f are h."""
+        raise NotImplementedError
+
+
+class FeatureSystem(System):
+    """x = (w, b), with the quadratic part x'M x / 2 + q'x.
+
+    With `careful` the Hessian is factored by QR, which keeps the digits that Cholesky squares away.
+    """
+
+    def __init__(self, problem: Problem, careful: bool = False) -> None:
+        super().__init__(problem, fold=True)
+        space = problem.space
+        assert isinstance(space, FeatureSpace)
+        self.X, self.size, self.careful = space.X, space.size + 1, careful
+        require_memory(
+            4 * self.size**2,
+            f"a Newton system in {space.size:,} features",
+            "Use solver='auto' with a positive ridge, or fewer features.",
+        )
+        self.M, self.q = problem.quadratic, np.zeros(self.size)
+        for block in self.squares:
+            if np.any(block.offset):
+                r = np.zeros(space.m)
+                r[block.rows] = block.weight * block.sign * block.offset
+                self.q += np.append(space.combine(r), r.sum())
+
+    @cached_property
+    def A(self) -> Any:
+        """[X 1] on `rows`."""
+        everything = len(self.blocks) == 1 and len(self.rows) == self.X.shape[0]
+        return with_ones(self.X if everything else self.X[self.rows])
+
+    def change(self, d: Array) -> Array:
+        return self.A @ d
+
+    def gradient(self, x: Array, forces: Array) -> Array:
+        return self.M @ x + self.q + forces @ self.A
+
+    def along(self, x: Array, d: Array, change: Array) -> tuple[float, float]:
+        pull = self.M @ d
+        return float(pull @ x + self.q @ d), float(pull @ d)
+
+    def factor(self, h: Array) -> Solve:
+        if self.careful:
+            return self._factor_by_qr(h)
+        curved = np.flatnonzero(h)
+        A, roots = (self.A, h) if len(curved) == len(h) else (self.A[curved], h[curved])
+        scaled = (
+            A.multiply(roots[:, None] ** 0.5) if sparse.issparse(A) else A * roots[:, None] ** 0.5
+        )
+        return cholesky(self.M + dense(scaled.T @ scaled))
+
+    @cached_property
+    def _root(self) -> Array:
+        """R with R'R = M, from the rows and not from M."""
+        ridges = np.append(np.full(self.size - 1, self.problem.ridge), self.problem.ridge_b)
+        parts = [b.weight[:, None] ** 0.5 * with_ones(dense(self.X[b.rows])) for b in self.squares]
+        return np.linalg.qr(np.vstack([*parts, np.diag(ridges**0.5)]), mode="r")
+
+    def _factor_by_qr(self, h: Array) -> Solve:
+        stacked = np.vstack([dense(self.A) * h[:, None] ** 0.5, self._root])
+        if not self.problem.ridge or not self.problem.ridge_b:
+            lengths = np.linalg.norm(stacked, axis=0)
+            floor = 1e-15 if self.problem.ridge else 1e-11
+            stacked = np.vstack([stacked, np.diag(np.where(lengths, floor * lengths, 1))])
+        upper = np.linalg.qr(stacked, mode="r")
+        return lambda g: lapack.dpotrs(upper, g)[0]
+
+
+class MatrixFreeSystem(FeatureSystem):
+    """For many sparse features: steps by conjugate gradients, with no matrix but X."""
+
+    def __init__(self, problem: Problem) -> None:
+        System.__init__(self, problem, fold=False)
+        assert isinstance(problem.space, FeatureSpace)
+        self.X, self.size = problem.space.X, problem.space.size + 1
+        self.ridges = np.append(np.full(self.size - 1, problem.ridge), problem.ridge_b)
+        self.M, self.q = sparse.diags_array(self.ridges), np.zeros(self.size)
+
+    def factor(self, h: Array) -> Solve:
+        curved = np.flatnonzero(h)
+        A = sparse.diags_array(h[curved] ** 0.5) @ self.A[curved]
+        transposed, shape = A.T, (self.size, self.size)
+        ridges = np.maximum(self.ridges, 1e-12 * self.problem.ridge)
+        # Full diagonal scaling would split the cluster of eigenvalues at the ridge.
+        diagonal = ridges + 0.01 * row_norms_squared(transposed)
+        hessian = LinearOperator(shape, lambda d: ridges * d + transposed @ (A @ d), dtype=float)
+        scaling = LinearOperator(shape, lambda g: g / diagonal, dtype=float)
+        return lambda g: cg(hessian, g, rtol=1e-3, maxiter=1000, M=scaling)[0]
+
+
+class RowSystem(System):
+    """x = (beta, b) with f = base + Q beta + b and the quadratic part beta'Q beta / 2.
+
+    Q is the rows' Gram matrix in the metric of M^-1. At the optimum beta = -forces. A penalised
+    intercept is part of Q, and b stays 0.
+    """
+
+    def __init__(self, problem: Problem, fold: bool = True) -> None:
+        super().__init__(problem, fold=fold and bool(problem.ridge_b))
+        self.free_intercept = not problem.ridge_b
+        self.size = len(self.rows) + 1
+        self.base = np.zeros(len(self.rows))
+        if self.squares:
+            self._eliminate_squares()
+
+    def inner(self, rows: Any, columns: Any) -> Array:
+        """(x_i . x_j) / ridge + 1 / ridge_b between these training rows."""
+        return self._in_metric(self.problem.space.block(rows, columns))
+
+    def _in_metric(self, block: Array) -> Array:
+        if self.problem.ridge != 1:
+            block = block / self.problem.ridge
+        return block if self.free_intercept else block + 1 / self.problem.ridge_b
+
+    @cached_property
+    def Q(self) -> Array:
+        require_memory(4 * self.size**2, f"a Newton system in {self.size - 1:,} rows")
+        gram = self.problem.space.gram
+        everything = len(self.blocks) == 1 and len(self.rows) == len(gram)
+        return self._in_metric(
+            gram if everything else self.problem.space.block(self.rows, self.rows)
+        )
+
+    def _eliminate_squares(self) -> None:
+        """Q becomes the Schur complement of the square rows, whose beta follow from the others'."""
+        problem = self.problem
+        self._own, weights, targets = (
+            np.concatenate(column)
+            for column in zip(*(_square_rows(block) for block in self.squares), strict=True)
+        )
+
+        def eliminate() -> tuple[Array, Array, Array]:
+            _ = problem.space.gram
+            own = self.inner(self._own, self._own)
+            own.flat[:: len(own) + 1] += 1 / weights
+            lower = lower_factor(own)
+            # Transposed, the block is in the column order that LAPACK solves in place.
+            cross = linalg.blas.dtrsm(1.0, lower, self.inner(self.rows, self._own).T, lower=True)
+            return lower, cross, self.inner(self.rows, self.rows) - cross.T @ cross
+
+        key = problem.ridge, problem.ridge_b, self._own.tobytes(), weights.tobytes()
+        self._lower, self._cross, self.Q = problem.space.remember(
+            "schur", (*key, self.rows.tobytes()), eliminate
+        )
+        self._pulled = linalg.blas.dtrsv(self._lower, targets, lower=True)
+        self.base = self._pulled @ self._cross
+
+    def point(self, solution: Solution) -> Array:
+        assert solution.multipliers is not None
+        pairs = zip(self.blocks, self.unfolded(solution.multipliers), strict=True)
+        b = solution.b if self.free_intercept else 0.0
+        return np.concatenate([*(-block.sign * a for block, a in pairs), [b]])
+
+    def solution(self, x: Array, multipliers: Sequence[Array]) -> Solution:
+        problem, everyone = self.problem, self.for_all_blocks(multipliers)
+        beta = np.bincount(self.rows, x[:-1], problem.space.m).astype(float, copy=False)
+        if self.squares:
+            rest = self._pulled - self._cross @ x[:-1]
+            own = linalg.blas.dtrsv(self._lower, rest, lower=True, trans=1)
+            beta += np.bincount(self._own, own, problem.space.m)
+            for k in np.flatnonzero(self.is_folded):
+                block = problem.blocks[k]
+                everyone[k], own = -block.sign * own[: len(block.rows)], own[len(block.rows) :]
+        b = x[-1] if self.free_intercept else beta.sum() / problem.ridge_b
+        return Solution(problem.space.combine(beta / problem.ridge), float(b), everyone)
+
+    def values(self, x: Array) -> Array:
+        return self.base + self.change(x)
+
+    def change(self, d: Array) -> Array:
+        return self.Q @ d[:-1] + d[-1]
+
+    def gradient(self, x: Array, forces: Array) -> Array:
+        return np.append(x[:-1] + forces, forces.sum())
+
+    def along(self, x: Array, d: Array, change: Array) -> tuple[float, float]:
+        pull = change - d[-1]
+        return float(pull @ x[:-1]), max(float(pull @ d[:-1]), 0.0)
+
+    def factor(self, h: Array) -> Solve:
+        h = np.where(h * self.Q.diagonal().max(initial=1e-300) > 1e-15, h, 0.0)
+        curved = np.flatnonzero(h)
+        roots = h[curved] ** 0.5
+        band = self.Q if len(curved) == len(h) else self.Q[curved]
+        matrix = band.copy() if len(curved) == len(h) else band.take(curved, axis=1)
+        matrix.flat[:: len(curved) + 1] += 1 / roots**2
+        solve_curved = cholesky(matrix)
+
+        def solve_beta(g: Array) -> Array:
+            """(I + diag(h) Q)^-1 g."""
+            d = g.copy()
+            if len(curved):
+                d[curved] = 0
+                flat_pull = band @ d if len(curved) < len(h) else 0.0
+                d[curved] = solve_curved(g[curved] / roots**2 - flat_pull)
+            return d
+
+        if not self.free_intercept:
+            return lambda g: np.append(solve_beta(g[:-1]), 0.0)
+        lift = solve_beta(h)
+        stiffness = lift.sum() if len(curved) else 1e-6
+
+        def solve(g: Array) -> Array:
+            d = solve_beta(g[:-1])
+            db = (d.sum() - g[:-1].sum() + g[-1]) / stiffness
+            return np.append(d - db * lift, db)
+
+        return solve
+
+
+def _square_rows(block: Block) -> tuple[Array, Array, Array]:
+    """The rows, weights and target values of f of a square block."""
+    return block.rows, block.weight, np.broadcast_to(-block.sign * block.offset, len(block.rows))
+
+
+def lower_factor(matrix: Array) -> Array:
+    """The Cholesky factor, with as much damping as rounding or singularity demands."""
+    lower, failed = lapack.dpotrf(matrix.T, lower=True)
+    damping = 1e-15
+    while failed and damping < 1e3:
+        diagonal = np.abs(matrix.diagonal())
+        shift = damping * np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)
+        lower, failed = lapack.dpotrf(matrix + np.diag(shift), lower=True)
+        damping *= 30
+    return lower
+
+
+def cholesky(matrix: Array) -> Solve:
+    """g -> matrix^-1 g."""
+    if not len(matrix):
+        return lambda g: g
+    lower = lower_factor(matrix)
+    return lambda g: lapack.dpotrs(lower, g, lower=True)[0]
+
+
+def prefers_rows(problem: Problem) -> bool:
+    """Whether the rows span a smaller space than the features do."""
+    space = problem.space
+    return not isinstance(space, FeatureSpace) or (problem.ridge > 0 and space.size >= space.m)
+
+
+def system_for(problem: Problem) -> System:
+    return RowSystem(problem) if prefers_rows(problem) else FeatureSystem(problem)

@@ -1,0 +1,73 @@
+"""Piecewise linear-quadratic blocks as flat arrays, which is how their solvers read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.problem import Block
+
+
+class Terms(NamedTuple):
+    """sum_j  max over lo_j <= a_j <= hi_j of  a_j (f[row_j] - target_j) - soft_j a_j^2 / 2.
+
+    There is one term for each row and piece of each block. Weights and signs are absorbed, so the
+    maximiser a_j is the term's derivative in f.
+    """
+
+    row: Array
+    target: Array
+    lo: Array
+    hi: Array
+    soft: Array
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> Terms:
+        count = sum(len(block.rows) * len(_pieces(block)) for block in blocks)
+        terms = cls(np.empty(count, dtype=np.int64), *np.empty((4, count)))
+        first = 0
+        for block in blocks:
+            signed = block.sign * block.weight
+            for knot, lo, hi, soft in _pieces(block):
+                span = slice(first, first := first + len(block.rows))
+                terms.row[span] = block.rows
+                terms.target[span] = block.sign * (knot - block.offset)
+                low, high = lo * signed, hi * signed
+                np.minimum(low, high, out=terms.lo[span])
+                np.maximum(low, high, out=terms.hi[span])
+                terms.soft[span] = soft / block.weight if soft else 0.0
+        return terms
+
+    def part(self, chosen: Array) -> Terms:
+        return Terms(*(column[chosen] for column in self))
+
+
+def _pieces(block: Block) -> list[list[float]]:
+    assert block.loss.form.pieces is not None
+    return block.loss.form.pieces.tolist()
+
+
+def block_multipliers(blocks: Sequence[Block], a: Array) -> list[Array]:
+    """Each block's multipliers, from those of its terms."""
+    multipliers, first = [], 0
+    for block in blocks:
+        count = len(_pieces(block))
+        shares = a[first : (first := first + count * len(block.rows))]
+        multipliers.append(
+            block.sign * (shares if count == 1 else shares.reshape(count, -1).sum(axis=0))
+        )
+    return multipliers
+
+
+def term_multipliers(blocks: Sequence[Block], multipliers: Iterable[Array]) -> Array:
+    """The inverse of `block_multipliers`: each piece in turn takes what its bounds allow."""
+    shares = [np.empty(0)]
+    for block, rest in zip(blocks, multipliers, strict=True):
+        for _, lo, hi, _ in _pieces(block):
+            share = np.minimum(np.maximum(rest, lo * block.weight), hi * block.weight)
+            shares.append(block.sign * share)
+            rest = rest - share
+    return np.concatenate(shares)

@@ -1,0 +1,45 @@
+"""What successive fits on the same data can share: Gram matrices, factors and last planes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from marginlab.formulations.arrays import Array, Matrix
+from marginlab.formulations.kernels import Kernel
+from marginlab.formulations.problem import Solution
+from marginlab.formulations.sample import Sample
+
+# The parameters that change the prepared data, and not just the objective on it.
+DATA_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "class_weight")
+
+
+@dataclass
+class Kept:
+    sample: Sample
+    planes: Sequence[Solution] = ()
+
+
+class Workspace:
+    """Holds one kernel's work at a time. Without `keep` it holds nothing beyond one split's fit."""
+
+    def __init__(self, keep: bool = False) -> None:
+        self.keep = keep
+        self._key: list[Any] | None = None
+        self._kept: dict[bytes | None, Kept] = {}
+
+    def kernel(self, model: Any, X: Matrix, weights: Array | None) -> Kernel:
+        """The model's kernel on these data. A change of it clears the workspace."""
+        key = [type(model), *(getattr(model, name) for name in DATA_PARAMETERS)]
+        if key != self._key:
+            self._kernel, self._kept = model.kernel_for(X, weights), {}
+            self._key = key
+        return self._kernel
+
+    def kept(self, model: Any, split: bytes | None, prepare: Callable[[], Sample]) -> Kept:
+        if split in self._kept:
+            return self._kept[split]
+        kept = Kept(prepare())
+        held = sum(len(other.sample.y) ** 2 for other in self._kept.values())
+        if self.keep and held * model.gram_copies < 2**27:
+            self._kept[split] = kept
+        return kept
