@@ -1,1 +1,19 @@
 """Comparisons of classifiers, and the papers' experiments."""
+
+from marginlab.experiments.comparison import compare
+from marginlab.experiments.diagram import critical_difference_diagram
+from marginlab.experiments.grids import default_grid
+from marginlab.experiments.noise import Noise
+from marginlab.experiments.reproduction import reproduce
+from marginlab.experiments.results import Comparison
+from marginlab.experiments.side_by_side import Reproduction
+
+__all__ = [
+    "Comparison",
+    "Noise",
+    "Reproduction",
+    "compare",
+    "critical_difference_diagram",
+    "default_grid",
+    "reproduce",
+]

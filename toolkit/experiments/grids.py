@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from sklearn.decomposition import NMF
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.pipeline import Pipeline
 
@@ -32,16 +34,22 @@ _KERNEL_VALUES: dict[str, dict[str, list[Any]]] = {
 def default_grid(estimator: Any, fixed: Collection[str] = ()) -> dict[str, list[Any]]:
     """A small grid for standardised data: the penalties, tau and the kernel's parameter.
 
-    It also knows k-NN and trees, and tunes a Pipeline's last step. Parameters that were changed
-    from their defaults, or are named in `fixed`, keep their values. The grid of an estimator with
-    nothing to tune is empty.
+    It also knows k-NN and trees, and tunes a Pipeline's last step and any NMF in it. Parameters
+    that were changed from their defaults, or are named in `fixed`, keep their values. The grid of
+    an estimator with nothing to tune is empty.
     """
     if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = default_grid(last, [name.removeprefix(f"{step}__") for name in fixed])
-        return {f"{step}__{name}": values for name, values in inner.items()}
+        return {
+            f"{step}__{name}": values
+            for step, part in estimator.steps
+            if isinstance(part, NMF) or part is estimator[-1]
+            for name, values in default_grid(part).items()
+            if f"{step}__{name}" not in fixed
+        }
     params = estimator.get_params(deep=False)
     grid = {name: list(values) for name, values in _VALUES.items() if name in params}
+    if isinstance(estimator, NMF):
+        grid["n_components"] = [2, 4, 8, 16, 32]
     if isinstance(params.get("kernel"), str):
         grid |= _KERNEL_VALUES.get(params["kernel"], {})
     for name in ("C", "c1", "c2", "c3"):
@@ -53,7 +61,7 @@ def default_grid(estimator: Any, fixed: Collection[str] = ()) -> dict[str, list[
     return {
         name: list(values)
         for name, values in grid.items()
-        if name in signature and name not in fixed and params[name] == signature[name].default
+        if name in signature and name not in fixed and _same(params[name], signature[name].default)
     }
 
 
@@ -80,3 +88,29 @@ def candidates(grid: Grid, draws: int | None, seed: int) -> list[dict[str, Any]]
     if draws is None or draws >= size:
         return list(points)
     return list(ParameterSampler(parts, draws, random_state=seed))
+
+
+def describe_grid(grid: Grid, draws: int | None) -> str:
+    """How many points are tried, and each parameter's values."""
+    parts = [grid] if isinstance(grid, Mapping) else list(grid)
+    if not any(parts):
+        return "as given"
+    values: dict[str, dict[str, None]] = {}
+    for part in parts:
+        for name, options in part.items():
+            words = ["a distribution"] if hasattr(options, "rvs") else map(_word, options)
+            values.setdefault(name, {}).update(dict.fromkeys(words))
+    ranges = []
+    for name, distinct in values.items():
+        listed = list(distinct)
+        shown = listed if len(listed) <= 7 else [*listed[:3], "...", listed[-1]]
+        ranges.append(f"{name} in {{{', '.join(shown)}}}")
+    return f"{len(candidates(grid, draws, seed=0)):,} points of {'; '.join(ranges)}"
+
+
+def _word(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _same(value: Any, default: Any) -> bool:
+    return np.ndim(value) == 0 and value == default

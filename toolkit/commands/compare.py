@@ -1,0 +1,141 @@
+"""marginlab compare DATA... --model NAME..."""
+
+import argparse
+import pkgutil
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.base import ClassifierMixin
+
+import marginlab as ml
+from marginlab.commands.console import parse_value, split_assignment
+from marginlab.commands.data_options import DATA_HELP, add_data_options, load_data
+from marginlab.commands.run_options import add_run_options, deliver, run_options
+from marginlab.experiments.design import TUNINGS
+from marginlab.experiments.entries import LOSS_PREFIX, as_classifier, bind_loss
+from marginlab.experiments.grids import default_grid
+from marginlab.experiments.noise import KINDS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
+    models = parser.add_argument_group("models (each option is repeatable)")
+    models.add_argument(
+        "--model",
+        "-m",
+        action="append",
+        default=[],
+        metavar="[ALIAS=]NAME",
+        help="one of marginlab's; knn, decision-tree or nmf; or a class, as in sklearn.svm.SVC",
+    )
+    for group, option, metavar, summary in [
+        (models, "--loss", "ALIAS=FORMULA", "TBSVM with your loss; its tau is set as loss__tau"),
+        (models, "--param", "[MODEL:]NAME=VALUE", "fix it, in MODEL or all models that have it"),
+        (models, "--grid", "[MODEL:]NAME=A,B", "search these values, beside the default grid"),
+        (parser, "--noise", "KIND=A,B", f"levels of {', '.join(KINDS)}; 0 is none (repeatable)"),
+    ]:
+        group.add_argument(
+            option,
+            action="append",
+            default=[],
+            type=split_assignment,
+            metavar=metavar,
+            help=summary,
+        )
+    method = parser.add_argument_group("method")
+    for option, default, choices, summary in [
+        ("--tuning", "nested", TUNINGS, "same-folds and fresh-folds are the papers' ways"),
+        ("--folds", 5, None, "stratified folds"),
+        ("--inner-folds", 3, None, "folds of the nested search"),
+        ("--repeats", 1, None, "each with new folds and new noise"),
+        ("--scoring", "accuracy", None, "the scikit-learn scorer that the search maximises"),
+        ("--scale", "standard", ["standard", "minmax", "none"], "learnt on each training fold"),
+    ]:
+        described = f"{summary} (default: {default})"
+        method.add_argument(
+            option, type=type(default), default=default, choices=choices, help=described
+        )
+    add_run_options(parser)
+    add_data_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = run_options(args, inputs=args.data)
+    models = _models(args)
+    fixed, searched = _by_model(args.param, models), _by_model(args.grid, models)
+    grids = {}
+    for name, model in models.items():
+        values = {key: parse_value(text) for key, text in fixed[name].items()}
+        model.set_params(**bind_loss(model, values))
+        own = {key: _values(text) for key, text in searched[name].items()}
+        grids[name] = default_grid(model, fixed=values) | own
+    result = ml.compare(
+        models,
+        {name: load_data(name, args) for name in args.data},
+        noise=[f"{kind}={level}" for kind, levels in args.noise for level in levels.split(",")],
+        grids=grids,
+        tuning=args.tuning,
+        folds=args.folds,
+        inner_folds=args.inner_folds,
+        repeats=args.repeats,
+        scoring=args.scoring,
+        scale=None if args.scale == "none" else args.scale,
+        **options,
+    )
+    if result.reused:
+        total = result.reused + result.computed
+        print(f"{result.reused} of {total} tasks came from {args.store}", file=sys.stderr)
+    return deliver(result, args)
+
+
+def _models(args: argparse.Namespace) -> dict[str, Any]:
+    pairs = [(text.partition("=")[0], _model(text.rpartition("=")[2])) for text in args.model]
+    pairs += [(alias, as_classifier(ml.Loss(formula))) for alias, formula in args.loss]
+    if not pairs:
+        raise ValueError("name the models, as in --model svm --model pin-gtbsvm")
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("two models have one name: give one an alias, as in --model rbf=svm")
+    return dict(pairs)
+
+
+def _model(name: str) -> Any:
+    if "." not in name:
+        return as_classifier(name)
+    try:
+        found = pkgutil.resolve_name(name)
+        if isinstance(found, type) and issubclass(found, ClassifierMixin):
+            return found()
+    except (ImportError, AttributeError, TypeError) as error:
+        raise ValueError(f"cannot make a {name}: {error}") from error
+    raise ValueError(f"{name} is no scikit-learn classifier class")
+
+
+def _by_model(
+    assignments: Iterable[tuple[str, str]], models: dict[str, Any]
+) -> dict[str, dict[str, str]]:
+    """Hand each [MODEL:]NAME=TEXT to its model, or to all that have the parameter."""
+    found: dict[str, dict[str, str]] = {name: {} for name in models}
+    # What is said of one model outranks what is said of all.
+    for target, text in sorted(assignments, key=lambda pair: ":" in pair[0]):
+        owner, _, key = target.rpartition(":")
+        if owner and owner not in models:
+            raise ValueError(f"{target}: the models are {', '.join(models)}")
+        candidates = [owner] if owner else list(models)
+        takers = [name for name in candidates if key in _parameters(models[name])]
+        if not takers:
+            raise ValueError(f"{key!r} is no parameter of {' or '.join(candidates)}")
+        for name in takers:
+            found[name][key] = text
+    return found
+
+
+def _parameters(model: Any) -> list[str]:
+    of_loss = getattr(getattr(model, "loss", None), "parameter_names", ())
+    return [*model.get_params(), *(LOSS_PREFIX + name for name in of_loss)]
+
+
+def _values(text: str) -> list[Any]:
+    """A,B as a list; in JSON, values may be pairs."""
+    listed = parse_value(f"[{text}]")
+    return listed if isinstance(listed, list) else [parse_value(x.strip()) for x in text.split(",")]

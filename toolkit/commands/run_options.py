@@ -1,0 +1,62 @@
+"""The options that `compare` and `reproduce` share: where work runs and where results go."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from marginlab.commands.console import print_json
+from marginlab.experiments.output import Report
+
+DEFAULT_STORE = "marginlab-runs.sqlite"
+_OUTPUTS = {"csv": "the figures", "latex": "the tables", "html": "a page with tables and plots"}
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `run_options` and `deliver` read."""
+    group = parser.add_argument_group("running")
+    group.add_argument("--draws", type=int, metavar="N", help="try N grid points at random")
+    group.add_argument("--seed", type=int, default=0, help="of folds, noise and draws (default: 0)")
+    where = group.add_mutually_exclusive_group()
+    where.add_argument("--jobs", type=int, metavar="N", help="worker processes; -1 for all cores")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="send the work to a Dask cluster")
+    group.add_argument(
+        "--store",
+        default=DEFAULT_STORE,
+        metavar="FILE",
+        help="keeps finished work, so that the same command goes on (default: %(default)s)",
+    )
+    group.add_argument(
+        "--no-store", dest="store", action="store_const", const=None, help="keep nothing"
+    )
+    group = parser.add_argument_group("output")
+    for kind, content in _OUTPUTS.items():
+        group.add_argument(f"--{kind}", metavar="FILE", help=f"write {content}")
+
+
+def run_options(args: argparse.Namespace, inputs: Iterable[str] = ()) -> dict[str, Any]:
+    """The shared arguments. An output that cannot be written is refused now, not after the run."""
+    taken = {Path(path).resolve() for path in [*inputs, *filter(None, [args.store])]}
+    for path in filter(None, (getattr(args, kind) for kind in _OUTPUTS)):
+        target = Path(path).resolve()
+        if target in taken:
+            raise ValueError(f"will not write {path}: this run uses that file for something else")
+        if target.is_dir() or not target.parent.is_dir():
+            raise OSError(f"cannot write {path}: it is a folder, or its folder does not exist")
+        taken.add(target)
+    names = "draws", "seed", "store", "scheduler"
+    return {name: getattr(args, name) for name in names} | {"n_jobs": args.jobs}
+
+
+def deliver(report: Report, args: argparse.Namespace) -> int:
+    """Write the files, print the result, and return 1 if some fit failed."""
+    for kind in _OUTPUTS:
+        if path := getattr(args, kind):
+            getattr(report, f"to_{kind}")(path)
+            print(f"wrote {path}", file=sys.stderr)
+    if args.json:
+        print_json(report.to_dict())
+    else:
+        report.show()
+    return int(report.failed)

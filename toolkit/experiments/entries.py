@@ -1,0 +1,145 @@
+"""What a comparison is given, in one shape: named data sets, and named models with their grids."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.decomposition import NMF
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.multiclass import check_classification_targets
+
+import marginlab as ml
+from marginlab.data import Dataset, load_dataset
+from marginlab.data.dataset import numbered_features
+from marginlab.experiments.grids import Grid, candidates, default_grid
+from marginlab.formulations.losses.loss import Loss
+
+# The papers' baselines that are no SVM. NMF labels a row by its nearest neighbour in the factors.
+BASELINES: dict[str, Callable[[], Any]] = {
+    "knn": KNeighborsClassifier,
+    "decision-tree": DecisionTreeClassifier,
+    "nmf": lambda: make_pipeline(
+        MinMaxScaler(clip=True), NMF(tol=1e-3, max_iter=1000), KNeighborsClassifier(1)
+    ),
+}
+LOSS_PREFIX = "loss__"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A classifier and the grid that it is tuned over; an empty grid leaves it as it is."""
+
+    estimator: Any
+    grid: Grid
+
+    def seeded(self, seed: int) -> Any:
+        """A copy in which every random_state that was left open is `seed`."""
+        params = self.estimator.get_params()
+        unset = [k for k in params if k.split("__")[-1] == "random_state" and params[k] is None]
+        return clone(self.estimator).set_params(**dict.fromkeys(unset, seed))
+
+    def candidates(self, draws: int | None, seed: int) -> list[dict[str, Any]]:
+        """The settings to try. A misspelt parameter fails here, before anything is fitted."""
+        points = [bind_loss(self.estimator, point) for point in candidates(self.grid, draws, seed)]
+        for point in {tuple(point): point for point in points}.values():
+            estimator = clone(self.estimator).set_params(**point)
+            if isinstance(loss := getattr(estimator, "loss", None), Loss) and loss.unbound:
+                needed = " and ".join(LOSS_PREFIX + name for name in loss.unbound)
+                raise ValueError(f"{loss} needs a value or a grid for {needed}")
+            if getattr(estimator, "kernel", None) == "precomputed":
+                raise ValueError("a precomputed kernel cannot be scaled by fold: give a callable")
+        return points
+
+
+def bind_loss(estimator: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """`params` with loss__tau=0.5 turned into loss=f(tau=0.5)."""
+    loss = params.get("loss", getattr(estimator, "loss", None))
+    own = {name: value for name, value in params.items() if name.startswith(LOSS_PREFIX)}
+    if not own or not isinstance(loss, Loss):
+        return params
+    bound = loss(**{name.removeprefix(LOSS_PREFIX): value for name, value in own.items()})
+    return {name: params[name] for name in params if name not in own} | {"loss": bound}
+
+
+def as_classifier(model: Any) -> Any:
+    """A model's or baseline's name, a Loss (which goes into TBSVM) or a classifier."""
+    if isinstance(model, str):
+        return BASELINES[model]() if model in BASELINES else ml.model(model)
+    if isinstance(model, Loss):
+        return ml.model("tbsvm", loss=model)
+    if isinstance(model, type) or not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
+        raise ValueError(f"{model!r} is no model name, Loss or scikit-learn classifier instance")
+    return model
+
+
+def read_models(models: Any, grids: Mapping[str, Grid] | None) -> dict[str, Entry]:
+    """Each model by name, with its grid from `grids` or else its default one."""
+    named = _by_name(models, "model", _model_name)
+    grids = grids or {}
+    if unknown := [name for name in grids if name not in named]:
+        raise ValueError(f"there is a grid for {unknown[0]!r}, but the models are {list(named)}")
+    estimators = {name: as_classifier(model) for name, model in named.items()}
+    return {
+        name: Entry(estimator, grids[name] or {} if name in grids else default_grid(estimator))
+        for name, estimator in estimators.items()
+    }
+
+
+def read_datasets(datasets: Any, data_dir: str | os.PathLike[str] | None) -> dict[str, Dataset]:
+    """Each data set by name, from a name, a path, a Dataset or a pair (X, y)."""
+    if isinstance(datasets, tuple) and datasets and hasattr(datasets[0], "shape"):
+        datasets = [datasets]
+    named = _by_name(datasets, "data set", _dataset_name)
+    return {name: _as_dataset(name, data, data_dir) for name, data in named.items()}
+
+
+def _as_dataset(name: str, data: Any, data_dir: str | os.PathLike[str] | None) -> Dataset:
+    if isinstance(data, str | os.PathLike):
+        return load_dataset(data, data_dir)
+    if isinstance(data, Dataset):
+        return data
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise ValueError(f"{name} must be a name, a path, a Dataset or a pair (X, y)")
+    X, y = data[0], np.asarray(data[1])
+    if sparse.issparse(X):
+        X = X.tocsr()
+    elif not isinstance(X, np.ndarray):
+        import pandas as pd
+
+        X = pd.DataFrame(X).to_numpy(na_value=np.nan, dtype=object)
+        X = X if any(isinstance(cell, str) for cell in X.flat) else X.astype(float)
+    if X.ndim != 2 or y.shape != X.shape[:1]:
+        raise ValueError(f"{name} needs X (rows, features) and y (rows,), got {X.shape}, {y.shape}")
+    check_classification_targets(y)
+    return Dataset(X=X, y=y, name=name, feature_names=numbered_features(X.shape[1]))
+
+
+def _by_name(items: Any, what: str, name_of: Callable[[Any], str]) -> dict[str, Any]:
+    if isinstance(items, Mapping):
+        pairs = [(str(name), item) for name, item in items.items()]
+    else:
+        single = isinstance(items, str) or hasattr(items, "fit") or not isinstance(items, Iterable)
+        pairs = [(name_of(item), item) for item in ([items] if single else items)]
+    names = [name for name, _ in pairs]
+    if not names:
+        raise ValueError(f"there is no {what} to compare")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"more than one {what} is called {repeated[0]!r}: name them in a dict")
+    return dict(pairs)
+
+
+def _model_name(model: Any) -> str:
+    return str(model) if isinstance(model, str | Loss) else type(model).__name__
+
+
+def _dataset_name(data: Any) -> str:
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    return data.name if isinstance(data, Dataset) else "data"

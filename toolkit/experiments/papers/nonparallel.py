@@ -1,0 +1,89 @@
+"""Section 5 of "A nonparallel support vector machine with pinball loss for pattern
+classification"."""
+
+from dataclasses import replace
+
+from sklearn.model_selection import StratifiedShuffleSplit
+
+import marginlab as ml
+from marginlab.experiments.design import Design
+from marginlab.experiments.entries import Entry, as_classifier
+from marginlab.experiments.grids import powers
+from marginlab.experiments.papers.experiment import Experiment, noises, published
+
+MODELS = ("svm", "twsvm", "npsvm", "pin-svm", "pin-npsvm")
+PENALTIES = powers(2, -8, 8)
+
+
+def entries(multiclass: str, penalties: list[float], widths: list[float]) -> dict[str, Entry]:
+    """The five models: linear, or with the RBF kernel if there are `widths`."""
+    found = {}
+    for name in MODELS:
+        constants = {"twsvm": ["c1"], "npsvm": ["c1", "c2"], "pin-npsvm": ["c1", "c2"]}
+        grid = dict.fromkeys(constants.get(name, ["C"]), penalties)
+        if name.startswith("pin-"):
+            grid["tau"] = [0.1, 0.5, 1.0]
+        if name == "npsvm":
+            grid["eps"] = [0.1, 0.3]
+        if widths:
+            grid["gamma"] = [1 / (2 * width**2) for width in widths]
+        model = ml.model(name, kernel="rbf" if widths else "linear", multiclass=multiclass)
+        found[name] = Entry(model, grid)
+    return found
+
+
+def experiments(quick: bool) -> list[Experiment]:
+    linear = Experiment(
+        name="linear",
+        about="Linear models. Ours: features on [0, 1]; the values of tau and eps; three classes "
+        "by the binary tree that the paper uses for faces.",
+        sets=published(
+            *("australian", "heart", "iris", "bupa", "sonar", "vote", "wdbc"),
+            *("wine", "wpbc", "haberman", "ionosphere", "pima", "blood", "balance"),
+        ),
+        models=entries("tree", PENALTIES, []),
+        design=Design(tuning="same-folds", draws=40 if quick else None, scale="minmax"),
+        noises=noises("variance", 0, 0.05),
+        tables=[2, 3],
+    )
+    kernel = replace(
+        linear,
+        name="kernel",
+        about="As linear, with the RBF kernel.",
+        models=entries(
+            "tree", *((powers(2, -2, 4, 2), powers(2, -1, 1)) if quick else [PENALTIES] * 2)
+        ),
+        design=replace(linear.design, draws=6, inner_folds=2) if quick else linear.design,
+        tables=[4, 5],
+        max_rows=200 if quick else None,
+    )
+    tree = {"decision-tree": Entry(as_classifier("decision-tree"), {})}
+    nmf = Entry(as_classifier("nmf").set_params(nmf__n_components=40), {})
+    faces = Experiment(
+        name="faces",
+        about="Its Figure 3: five pictures of each person train and five test, on the pixels. "
+        "Ours: linear models; the tree's splits; NMF has 40 factors and one nearest neighbour.",
+        sets=published("orl_faces"),
+        models=entries("tree", powers(2, -8, -4, 2) if quick else PENALTIES, [])
+        | tree
+        | {"nmf": nmf},
+        design=replace(
+            linear.design,
+            folds=StratifiedShuffleSplit(1, test_size=0.5),
+            repeats=1 if quick else 5,
+            inner_folds=2 if quick else 5,
+            draws=3 if quick else None,
+        ),
+        noises=noises("pixel", 0, 0.05),
+    )
+    defects = replace(
+        linear,
+        name="defects",
+        about="Its Table 7: 3,718 steel surface defects with 18 features, one class against the "
+        "rest. We know of no public copy.",
+        sets=published("steel_defects"),
+        models=tree | entries("ovr", PENALTIES, []),
+        noises=noises("variance", 0.05),
+        tables=[],
+    )
+    return [linear, kernel, faces, defects]

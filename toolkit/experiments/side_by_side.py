@@ -1,0 +1,177 @@
+"""A reproduction's figures beside the printed ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from marginlab.experiments.output import Report, number
+from marginlab.experiments.papers.experiment import Experiment
+from marginlab.experiments.results import Comparison, ranking_section
+from marginlab.reports.page import Section, Table
+from marginlab.verification.printed import printed_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CLOSE_POINTS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One experiment, under the paper's protocol and nested.
+
+    The two are one object where the paper's own tuning sees no test row. `rows` holds, for each
+    set, how many rows were used and how many it has.
+    """
+
+    experiment: Experiment
+    rows: dict[str, tuple[int, int]]
+    ours: Comparison
+    nested: Comparison
+
+    def trouble(self) -> list[Section]:
+        """The errors and warnings of both runs."""
+        return [
+            section
+            for run in dict.fromkeys([self.ours, self.nested])
+            for section in run.trouble(f"{self.experiment.name}, {run.design.tuning}: ")
+        ]
+
+
+@dataclass(eq=False, repr=False)
+class Reproduction(Report):
+    """What `reproduce` returns. `missing` says, for each set left out, why."""
+
+    paper: str
+    budget: str
+    outcomes: list[Outcome]
+    missing: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self.title = f"Reproduction of the {self.paper} paper, {self.budget} budget"
+
+    def __repr__(self) -> str:
+        missing = [f"missing {name}: {reason}" for name, reason in self.missing.items()]
+        return "\n".join([self.to_frame().to_string(index=False), *missing])
+
+    @property
+    def failed(self) -> bool:
+        return any(outcome.ours.failed or outcome.nested.failed for outcome in self.outcomes)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each experiment, set, noise and model. Accuracies and AUC are in percent.
+
+        `ours`, `sd`, `auc` and `seconds` follow the paper's protocol.
+        `difference` is ours - printed.
+        """
+        import pandas as pd
+
+        return pd.concat(map(self._frame, self.outcomes), ignore_index=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the single folds, in plain types."""
+        experiments = {
+            outcome.experiment.name: {
+                "about": outcome.experiment.about,
+                "method": str(outcome.experiment.design),
+                "searches": outcome.ours.searches().splitlines(),
+                "trouble": {part.heading: part.code.splitlines() for part in outcome.trouble()},
+            }
+            for outcome in self.outcomes
+        }
+        return {
+            "paper": self.paper,
+            "budget": self.budget,
+            "experiments": experiments,
+            "results": self.to_frame().to_dict("records"),
+            "missing": self.missing,
+        }
+
+    def sections(self, figures: bool = False) -> list[Section]:
+        sections = []
+        for outcome in self.outcomes:
+            experiment, frame = outcome.experiment, self._frame(outcome)
+            method = f"{experiment.about} {experiment.design}"
+            sections.append(Section(experiment.name, method, code=outcome.ours.searches()))
+            rankings = {} if experiment.timed else outcome.nested.rankings()
+            for noise, part in frame.groupby("noise", sort=False):
+                heading = experiment.name + ("" if noise == "none" else f", noise {noise}")
+                sections.append(_accuracies(heading, part, outcome))
+                if experiment.timed:
+                    sections.append(_times(heading, part, figures))
+                if noise in rankings:
+                    heading += ": ranks by nested accuracy"
+                    sections.append(ranking_section(heading, rankings[noise], figures))
+            sections += outcome.trouble()
+        if self.missing:
+            lines = [f"{name}: {reason}" for name, reason in self.missing.items()]
+            sections.append(Section("Missing data, left out", code="\n".join(lines)))
+        return sections
+
+    def _frame(self, outcome: Outcome) -> pd.DataFrame:
+        experiment, ours = outcome.experiment, outcome.ours.to_frame()
+        numbers = dict(zip(map(str, experiment.noises), experiment.tables, strict=False))
+        tables = {noise: printed_table(self.paper, table) for noise, table in numbers.items()}
+        frame = ours[["dataset", "noise", "model"]]
+        printed = [
+            tables[noise].value(name, model) if noise in tables else np.nan
+            for name, noise, model in frame.itertuples(index=False)
+        ]
+        frame = frame.assign(
+            rows=[outcome.rows[name][0] for name in frame["dataset"]],
+            table=frame["noise"].map(numbers).astype("Int64"),
+            printed=printed,
+            ours=100 * ours["accuracy"],
+            difference=100 * ours["accuracy"] - printed,
+            nested=100 * outcome.nested.to_frame()["accuracy"],
+            sd=100 * ours["accuracy_sd"],
+            auc=100 * ours["auc"],
+            seconds=ours["seconds"],
+        )
+        frame.insert(0, "experiment", experiment.name)
+        return frame
+
+
+def _accuracies(heading: str, part: pd.DataFrame, outcome: Outcome) -> Section:
+    has_printed = part["printed"].notna().all()
+    shown = ["printed"] * int(has_printed) + ["ours"]
+    shown += ["nested"] * (outcome.nested is not outcome.ours)
+
+    def cells(rows: pd.DataFrame) -> list[str]:
+        return [
+            " / ".join(number(value, ".1f") for value in of_model[shown].mean(skipna=False))
+            for _, of_model in rows.groupby("model", sort=False)
+        ]
+
+    rows = []
+    for name, of_set in part.groupby("dataset", sort=False):
+        used, total = outcome.rows[name]
+        rows.append([name if used == total else f"{name} ({used} of {total} rows)", *cells(of_set)])
+    if len(rows) > 1:
+        rows.append(["mean", *cells(part)])
+    text = ""
+    if has_printed:
+        close = (part["difference"].abs() <= CLOSE_POINTS).groupby(part["model"], sort=False).sum()
+        text = (
+            f"Within {CLOSE_POINTS} points of Table {part['table'].iloc[0]}: {close.sum()} of "
+            f"{len(part)} figures; sets by model: "
+            + ", ".join(f"{model} {count}" for model, count in close.items())
+            + "."
+        )
+    table = Table(["data set", *part["model"].unique()], rows)
+    return Section(f"{heading}: accuracy (%), {' / '.join(shown)}", text, [table])
+
+
+def _times(heading: str, part: pd.DataFrame, figures: bool) -> Section:
+    seconds = part.pivot(index="rows", columns="model", values="seconds")[part["model"].unique()]
+    rows = [[f"{size:,}", *(number(x, ".3g") for x in row)] for size, *row in seconds.itertuples()]
+    plots: list[Any] = []
+    if figures:
+        from matplotlib.figure import Figure
+
+        plots = [Figure((7, 4))]
+        seconds.plot(ax=plots[0].subplots(), loglog=True, marker="o", ylabel="seconds a fit")
+    return Section(f"{heading}: seconds a fit", "", [Table(["rows", *seconds], rows)], "", plots)

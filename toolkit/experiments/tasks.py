@@ -1,0 +1,177 @@
+"""The two things that a worker does: choose a model's parameters, and score them on one fold.
+
+Both depend on their arguments alone, so results are the same wherever they run.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from joblib import parallel_config
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import Pipeline
+from threadpoolctl import ThreadpoolController
+
+import marginlab as ml
+from marginlab.data import preprocessor
+from marginlab.experiments.noise import Noise
+from marginlab.formulations.arrays import Array, Matrix
+
+Result = dict[str, Any]
+Split = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A classifier, the scaling before it, and the noise on its data. `seed` draws the noise."""
+
+    estimator: Any
+    scale: str | None
+    noise: Noise
+    seed: int
+
+    def pipeline(self, X: Matrix) -> Pipeline:
+        steps = [("prepare", preprocessor(X, self.scale)), ("model", clone(self.estimator))]
+        return Pipeline(steps)
+
+
+def guarded(work: Callable[..., Result], *args: Any) -> Result:
+    """Run a task on one thread, and return its warnings and any error instead of raising them."""
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        _threads().limit(limits=1),
+        parallel_config(backend="sequential"),
+    ):
+        warnings.simplefilter("always")
+        try:
+            result = work(*args)
+        except Exception as error:  # One failing model must not end a run of hours.
+            return {"error": _one_line(f"{type(error).__name__}: {error}")}
+    return {"warnings": sorted({_one_line(str(item.message)) for item in caught})} | result
+
+
+def choose_inside(
+    X: Matrix,
+    y: Array,
+    setting: Setting,
+    points: Sequence[dict[str, Any]],
+    scoring: str,
+    train: Any,
+    folds: int,
+) -> Result:
+    """The best point by cross-validation among the training rows; no test row is seen."""
+    noisy_X, noisy_y = setting.noise.apply(X, y, setting.seed)
+    splits = _stratified(y[train], folds, setting.seed)
+    return _search(noisy_X[train], noisy_y[train], setting, points, scoring, splits)
+
+
+def choose_on(
+    X: Matrix,
+    y: Array,
+    setting: Setting,
+    points: Sequence[dict[str, Any]],
+    scoring: str,
+    splits: Sequence[Split],
+) -> Result:
+    """The point with the best mean score on the test rows of `splits`, as the papers choose it."""
+    noisy_X, noisy_y = setting.noise.apply(X, y, setting.seed)
+    if setting.noise.training_only:
+        # The clean rows follow the noisy ones, and the test indices point at them.
+        both_sparse = sparse.issparse(noisy_X)
+        clean_X = X.toarray() if sparse.issparse(X) and not both_sparse else X
+        noisy_X = sparse.vstack([noisy_X, X], "csr") if both_sparse else np.r_[noisy_X, clean_X]
+        noisy_y = np.r_[noisy_y, y]
+        splits = [(train, test + len(y)) for train, test in splits]
+    return _search(noisy_X, noisy_y, setting, points, scoring, splits)
+
+
+def score(
+    X: Matrix, y: Array, setting: Setting, point: dict[str, Any], split: Split, stability: bool
+) -> Result:
+    """Fit on the training rows and measure on the test rows.
+
+    Stability is the share of test rows on which two fits agree, each on half the training rows.
+    """
+    train, test = split
+    noisy_X, noisy_y = setting.noise.apply(X, y, setting.seed)
+    test_X = (X if setting.noise.training_only else noisy_X)[test]
+    template = setting.pipeline(X).set_params(**_of_model(point))
+    result: Result = {}
+    if stability:
+        with warnings.catch_warnings(action="ignore"):
+            halves = [train[half] for _, half in _stratified(y[train], 2, setting.seed)]
+            fits = [clone(template).fit(noisy_X[rows], noisy_y[rows]) for rows in halves]
+            result["stability"] = np.mean(fits[0].predict(test_X) == fits[1].predict(test_X))
+    fitted = clone(template)
+    prepared = fitted[0].fit_transform(noisy_X[train])
+    start = time.perf_counter()
+    model = fitted[1].fit(prepared, noisy_y[train])
+    result["seconds"] = time.perf_counter() - start
+    test_X = fitted[0].transform(test_X)
+    result["accuracy"] = np.mean(model.predict(test_X) == y[test])
+    result["auc"] = _auc(model, test_X, y[test])
+    return result
+
+
+def _search(
+    X: Matrix,
+    y: Array,
+    setting: Setting,
+    points: Sequence[dict[str, Any]],
+    scoring: str,
+    splits: Sequence[Split],
+) -> Result:
+    grids = [{name: [value] for name, value in _of_model(point).items()} for point in points]
+    search = ml.GridSearch(setting.pipeline(X), grids, cv=splits, scoring=scoring, refit=False)
+    # Poor candidates are expected to warn. The chosen one warns again when it is scored.
+    with warnings.catch_warnings(action="ignore"):
+        scores = search.fit(X, y).cv_results_["mean_test_score"]
+    failed = int(np.isnan(scores).sum())
+    if failed:
+        warnings.warn(f"{failed} of {len(points)} candidates failed and were skipped", stacklevel=1)
+    return {"point": int(np.nanargmax(scores))}
+
+
+def _auc(model: Any, X: Matrix, y: Array) -> float:
+    """With more than two classes, the mean over classes of one against the rest."""
+    rate = getattr(model, "decision_function", None) or getattr(model, "predict_proba", None)
+    if rate is None:
+        return np.nan
+    values = np.asarray(rate(X))
+    columns = np.column_stack([-values, values]) if values.ndim == 1 else values
+    pairwise = getattr(model, "decision_function_shape", None) == "ovo" and values.ndim == 2
+    if pairwise or columns.shape[1] != len(model.classes_):
+        return np.nan
+    areas = [
+        roc_auc_score(y == label, column)
+        for label, column in zip(model.classes_, columns.T, strict=True)
+        if 0 < np.count_nonzero(y == label) < len(y)
+    ]
+    return float(np.mean(areas)) if areas else np.nan
+
+
+def _stratified(y: Array, folds: int, seed: int) -> list[Split]:
+    folds = min(folds, int(np.unique(y, return_counts=True)[1].min()))
+    return list(StratifiedKFold(folds, shuffle=True, random_state=seed).split(y, y))
+
+
+def _of_model(point: dict[str, Any]) -> dict[str, Any]:
+    return {f"model__{name}": value for name, value in point.items()}
+
+
+def _one_line(text: str) -> str:
+    """A long message loses its middle: scikit-learn puts the cause of failed fits last."""
+    line = " ".join(text.split())
+    return line if len(line) <= 400 else f"{line[:150]} ... {line[-245:]}"
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
