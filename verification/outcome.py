@@ -1,0 +1,70 @@
+"""A measured number against its bound, with a verdict that allows for the measurement's error."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# From the weakest evidence for a claim to the strongest.
+VERDICTS = ("refuted", "unknown", "holds", "proved")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The verdict on `observed <= bound`, or on `observed >= bound` if `relation` says so."""
+
+    observed: float
+    bound: float
+    verdict: str
+    note: str = ""
+    relation: str = "<="
+
+    def noting(self, note: str) -> "Outcome":
+        """The same outcome, with `note` before its own."""
+        return replace(self, note="; ".join(filter(None, [note, self.note])))
+
+    @property
+    def strain(self) -> float:
+        """How near the bound is: 1 at the bound and more beyond it."""
+        small, large = self.observed, self.bound
+        if self.relation == ">=":
+            small, large = large, small
+        return small / large if large > 0 else 1 + small - large
+
+
+def at_most(observed: float, bound: float, error: float = 0.0, rounding: float = 0.0) -> Outcome:
+    """Decide `observed <= bound`, where the true value lies within `error` of `observed`.
+
+    The verdict is "unknown" if that interval straddles the bound, or if anything is NaN. Floats
+    cannot settle a bound that is attained, so an excess up to `rounding` counts as equality.
+    """
+    observed, bound = float(observed), float(bound)
+    if observed + error <= bound + rounding:
+        return Outcome(observed, bound, "holds")
+    if observed - error > bound + rounding:
+        return Outcome(observed, bound, "refuted")
+    reason = "not a number" if math.isnan(observed) else f"known only to within {error:.2g}"
+    return Outcome(observed, bound, "unknown", f"the observed value is {reason}")
+
+
+def at_least(observed: float, bound: float, error: float = 0.0, rounding: float = 0.0) -> Outcome:
+    """Decide `observed >= bound`, as `at_most` does."""
+    mirrored = at_most(-observed, -bound, error, rounding)
+    return replace(mirrored, observed=float(observed), bound=float(bound), relation=">=")
+
+
+def between(
+    values: ArrayLike, low: float, high: float, error: float = 0.0, rounding: float = 0.0
+) -> Outcome:
+    """Decide `low <= values <= high`. Shows the bound of larger size, unless the other fails."""
+    upper = at_most(np.max(values), high, error, rounding)
+    lower = at_least(np.min(values), low, error, rounding)
+    sides = (upper, lower) if abs(high) >= abs(low) else (lower, upper)
+    return min(sides, key=lambda side: VERDICTS.index(side.verdict))
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    """The outcome with the weakest verdict and, among those, the one nearest to its bound."""
+    return min(outcomes, key=lambda outcome: (VERDICTS.index(outcome.verdict), -outcome.strain))
