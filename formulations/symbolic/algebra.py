@@ -1,6 +1,8 @@
 """Exact rewriting that stays cheap: the few SymPy steps that the proofs rest on."""
 
-from collections.abc import Iterable
+import itertools
+import sys
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +13,7 @@ from marginlab.formulations.symbolic.parse import U
 
 # The highest power of exp(t) or of a root that is treated as a polynomial.
 SMALL_POWER = 8
+_MOST_STEPS = 1_500_000
 # Roots without a closed form: symbol -> (its equation in u, a rational below, a rational above).
 ROOTS: dict[Any, tuple[Any, Any, Any]] = {}
 
@@ -30,6 +33,25 @@ GAVE_UP = (
     sp.PoleError,
     sp.BasePolynomialError,
 )
+
+
+def briefly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Call a SymPy routine that may never return, and raise Undecided if it takes too many steps.
+
+    Counting calls, not seconds, gives the same outcome on a busy machine.
+    """
+    steps = itertools.count()
+
+    def count(*_: Any) -> None:
+        if next(steps) > _MOST_STEPS:
+            raise Undecided
+
+    before = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        return function(*args, **options)
+    finally:
+        sys.setprofile(before)
 
 
 def parameters(*expressions: Any) -> set[Any]:
@@ -130,7 +152,10 @@ def is_zero(e: Any) -> bool:
     for root in e.free_symbols & ROOTS.keys():
         equation = ROOTS[root][0].xreplace({U: root})
         return is_multiple(e, equation)
-    return bool(e.is_number and sp.simplify(sp.expand_log(e, factor=True)) == 0)
+    try:
+        return bool(e.is_number and briefly(sp.simplify, sp.expand_log(e, factor=True)) == 0)
+    except Undecided:
+        return False
 
 
 def is_multiple(e: Any, of: Any) -> bool:

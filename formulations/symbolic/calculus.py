@@ -19,8 +19,10 @@ from marginlab.formulations.symbolic.algebra import (
     GAVE_UP,
     ROOTS,
     Undecided,
+    briefly,
     derivative,
     elementary,
+    exp_products,
     factors,
     is_zero,
     parameters,
@@ -39,6 +41,7 @@ from marginlab.formulations.symbolic.roots import roots
 POSITIVE, ZERO, NEGATIVE = frozenset({1}), frozenset({0}), frozenset({-1})
 NONNEGATIVE, NONPOSITIVE, NONZERO = POSITIVE | ZERO, NEGATIVE | ZERO, POSITIVE | NEGATIVE
 _SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.Piecewise)
+_TESTS = {-1: sp.Lt, 0: sp.Eq, 1: sp.Gt}
 _SLIVER = sp.Rational(1, 2**300)
 _MAX_CELLS = 2000
 _QUERY_SECONDS = 1.0
@@ -172,19 +175,31 @@ class Line:
                 return
         cells = deque([(low, high)])
         for _ in range(_MAX_CELLS):
+            if not cells:
+                return
             a, b = cells.popleft()
             whole = a.is_infinite and b.is_infinite
             if not self.signs(g, a, b, 0 if whole else _EFFORT, allowed) <= allowed:
                 if parameters(g, a, b) and not whole:
                     raise Undecided
+                if self._tail_keeps(g, allowed, a, b):
+                    continue
                 middle = _between(a, b)
                 signs = self._end_signs(g, middle, 1)
                 if not signs <= allowed:
                     raise Undecided if signs & allowed else Crossing(middle)
                 cells += [(a, middle), (middle, b)]
-            if not cells:
-                return
         raise Undecided
+
+    def _tail_keeps(self, g: Any, allowed: Signs, low: Any, high: Any) -> bool:
+        """Enclosures are blind to what cancels at infinity, so z3 is asked about a few tails."""
+        if low.is_infinite == high.is_infinite or parameters(g):
+            return False
+        end, inside = (high, high > U) if low.is_infinite else (low, low < U)
+        if not (end.is_Rational and 1 < abs(end) < 1e5):
+            return False
+        breach = sp.Or(*(_TESTS[sign](g, 0, evaluate=False) for sign in ANY - allowed))
+        return smt.solve([inside, breach], _QUERY_SECONDS / 2).impossible
 
     def _show_rescaled(self, g: Any, allowed: Signs, low: Any, high: Any) -> bool:
         """Many parameters only stretch the axes, and leave once u is measured in their units."""
@@ -277,12 +292,11 @@ class Line:
     def _ask(self, e: Any, inside: list[Any]) -> Signs:
         key = (e, *inside)
         if key not in self._known:
-            tests = {-1: sp.Lt, 0: sp.Eq, 1: sp.Gt}
             possible = set()
             for sign in (-1, 1, 0):
                 if (left := self.deadline - time.monotonic()) < 0:
                     raise Undecided
-                facts = [*self.hypotheses, *inside, tests[sign](e, 0, evaluate=False)]
+                facts = [*self.hypotheses, *inside, _TESTS[sign](e, 0, evaluate=False)]
                 if possible == NONZERO and inside:
                     possible.add(0)
                 elif not smt.solve(facts, min(left, _QUERY_SECONDS)).impossible:
@@ -291,15 +305,25 @@ class Line:
         return self._known[key]
 
 
-@lru_cache(maxsize=1024)
 def limit(g: Any, end: Any, side: int) -> Any:
     """A one-sided limit without parameters, by Gruntz's algorithm, confirmed close to the end."""
+    if (value := _limit(g, end, side)) is None:
+        raise Undecided
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _limit(g: Any, end: Any, side: int) -> Any:
+    products = exp_products(a for a in g.atoms(sp.exp) if a.has(U)).values()
+    rates = {t for product in products for t, _ in product if t.has(U)}
+    if end.is_infinite and len(rates) > len({t.as_coeff_Mul()[1] for t in rates}):
+        return None  # Rates such as 1 and 0.37 would need a very long series.
     x = sp.Dummy(positive=True)
     path = -side * x if end.is_infinite else end + side / x
     try:
-        value = gruntz(g.xreplace({U: path}), x, sp.oo)
+        value = briefly(gruntz, g.xreplace({U: path}), x, sp.oo)
     except GAVE_UP:
-        raise Undecided from None
+        return None
     low, high = enclose(g, {U: enclose(path.xreplace({x: sp.Integer(10) ** 40}))})
     if value in (sp.oo, -sp.oo):
         confirmed = high > 0 if value > 0 else low < 0
@@ -307,9 +331,7 @@ def limit(g: Any, end: Any, side: int) -> Any:
         target = enclose(value)[0]
         slack = (1 + abs(target)) / 100
         confirmed = target.is_finite() and low - slack < target and target < high + slack
-    if not confirmed:
-        raise Undecided
-    return value
+    return value if confirmed else None
 
 
 def _times(a: Signs, b: Signs) -> Signs:

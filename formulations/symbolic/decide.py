@@ -27,7 +27,7 @@ _ALGEBRA = "exact real algebra (z3)"
 _ORDER = "exact real algebra with order facts about exp and log (z3)"
 _CALCULUS = "splitting at the kinks, monotonicity and interval arithmetic"
 _RECHECKED = "rechecked in exact or interval arithmetic"
-_FEWEST_SAMPLES = 100
+_FEWEST_SAMPLES = 50
 
 
 class Outcome(NamedTuple):
@@ -100,10 +100,11 @@ def attempts(claim: Parsed, region: Region, seconds: float) -> Iterator[Outcome]
     """Ever better outcomes; each can stand as the answer if time runs out."""
     search = _Search(claim, region, time.monotonic() + seconds)
     try:
-        search.sample(_FEWEST_SAMPLES if search.symbols - {U} else 30, seconds / 8)
+        search.sample(2 * _FEWEST_SAMPLES, seconds / 8)
         for step in (
             lambda: search.by_algebra(min(0.4, seconds / 8)),
             lambda: search.by_calculus(seconds / 3),
+            lambda: search.by_algebra(min(2.5, seconds / 8)),
             lambda: search.sample(1500, seconds / 8),
             lambda: search.along_lines(seconds / 6),
             lambda: search.by_algebra(seconds),

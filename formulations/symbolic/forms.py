@@ -136,7 +136,9 @@ class FormulaForm(Form):
     def majorise(self, u: Array) -> list[Surrogate]:
         """The loss is a convex part plus a concave rest, which lies below its tangent at u."""
         part = self._convex_part
-        before = u - np.maximum(np.spacing(np.abs(u)), 1e-100)  # Both slopes from one side of a kink.
+        before = u - np.maximum(
+            np.spacing(np.abs(u)), 1e-100
+        )  # Both slopes from one side of a kink.
         slope = self.derivative(before) - part.derivative(before)
         return [
             Surrogate(part, np.ones_like(u)),

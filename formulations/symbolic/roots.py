@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy as sp
 
-from marginlab.formulations.symbolic.algebra import ROOTS, is_zero, parameters
+from marginlab.formulations.symbolic.algebra import GAVE_UP, ROOTS, briefly, is_zero, parameters
 from marginlab.formulations.symbolic.intervals import enclose, signs_of
 from marginlab.formulations.symbolic.parse import U
 
@@ -40,8 +40,8 @@ def closed_form_roots(g: Any) -> list[Any]:
     if any(max(abs(x.p), x.q) > 100 for f in g.atoms(sp.exp) for x in f.atoms(sp.Rational)):
         return []  # SymPy would solve a polynomial of that degree.
     try:
-        found = sp.solve(g, U, check=False, simplify=False, cubics=False, quartics=False)
-    except NotImplementedError:
+        found = briefly(sp.solve, g, U, check=False, simplify=False, cubics=False, quartics=False)
+    except GAVE_UP:
         return []
     return [x for x in found if not x.has(sp.I, sp.LambertW, sp.CRootOf, sp.zoo, sp.nan)]
 

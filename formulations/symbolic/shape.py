@@ -20,6 +20,7 @@ from marginlab.formulations.symbolic.calculus import (
     NEGATIVE,
     NONNEGATIVE,
     NONZERO,
+    POSITIVE,
     ZERO,
     Crossing,
     Line,
@@ -29,6 +30,7 @@ from marginlab.formulations.symbolic.calculus import (
 from marginlab.formulations.symbolic.decide import Outcome, Region, attempts, decide
 from marginlab.formulations.symbolic.intervals import Signs, midpoint, truth_at
 from marginlab.formulations.symbolic.parse import Parsed, U
+from marginlab.formulations.symbolic.tails import plain_limit
 
 V = sp.Dummy("v", real=True)
 
@@ -126,13 +128,24 @@ class Shape:
                 return order - 1, any(0 not in jump for jump in jumps)
         return most, False
 
+    def stand_ins(self, signs: Signs) -> dict[Any, Any]:
+        """Symbols that SymPy takes as positive, for the parameters that keep to these signs."""
+        kept = (x for x in parameters(self.loss) if self.line.constant_signs(x) <= signs)
+        return {x: sp.Dummy(positive=True) for x in kept}
+
     def tail(self, side: int, slope: bool) -> Any:
         """The limit of the loss, or of loss / u, as u goes to side * infinity."""
-        g = elementary(self.segments[0 if side < 0 else -1].formula)
+        written = self.segments[0 if side < 0 else -1].formula
+        g = elementary(written)
         if g.is_polynomial(U) and sp.degree(g, U) <= int(slope):
             return sp.expand(derivative(g) if slope else g)
-        if parameters(g):
-            raise Undecided
+        positive = self.stand_ins(POSITIVE)
+        try:
+            found = plain_limit(written.xreplace(positive), side, slope)
+            return elementary(found.xreplace({dummy: x for x, dummy in positive.items()}))
+        except GAVE_UP:
+            if parameters(g):
+                raise
         return limit(g / U if slope else g, side * sp.oo, -side)
 
     @cached_property

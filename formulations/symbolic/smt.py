@@ -54,6 +54,7 @@ def solve(conditions: list[Any], seconds: float) -> Answer:
     rounds = [facts + list(translator.order_facts())]
     if translator.pairs:
         rounds.append(rounds[0] + list(translator.tangent_facts()))
+        rounds.append(rounds[1] + list(translator.growth_facts()))
     point = None
     for assertions in rounds:
         # Cylindrical decomposition is complete; the other engine is quicker on many cases.
@@ -216,3 +217,10 @@ class _Translator:
             yield z3.Or(x == 0, z3.And(e > 1 + x, e * (1 - x) < 1))
         for (x, e), (y, f) in combinations(self.pairs.values(), 2):
             yield _same_order(x + y, 0, e * f, 1)
+
+    def growth_facts(self) -> Iterator[Any]:
+        """exp lies above its cubic Taylor polynomial, and above its tangent at any other point."""
+        for x, e in self.pairs.values():
+            yield 6 * e >= 6 + x * (6 + x * (3 + x))
+        for (x, e), (y, f) in permutations(self.pairs.values(), 2):
+            yield e >= f * (1 + x - y)

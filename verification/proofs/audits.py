@@ -70,7 +70,9 @@ class Audit:
         for name, finding in self.findings.items():
             at = ", ".join(f"{key} = {x:.10g}" for key, x in (finding.witness or {}).items())
             evidence = finding.method + (f" ({at})" if at else "")
-            rows.append((name.replace("_", " "), _words(name, finding.value), finding.status, evidence))
+            rows.append(
+                (name.replace("_", " "), _words(name, finding.value), finding.status, evidence)
+            )
         return rows
 
     def __str__(self) -> str:

@@ -9,15 +9,16 @@ from typing import Any
 
 import sympy as sp
 
-from marginlab.formulations.symbolic import parse, smt
+from marginlab.formulations.symbolic import parse
 from marginlab.formulations.symbolic.algebra import (
     GAVE_UP,
     Undecided,
+    briefly,
     derivative,
     elementary,
     parameters,
 )
-from marginlab.formulations.symbolic.calculus import ZERO
+from marginlab.formulations.symbolic.calculus import NONNEGATIVE, ZERO
 from marginlab.formulations.symbolic.intervals import midpoint, truth_of
 from marginlab.formulations.symbolic.parse import U
 from marginlab.formulations.symbolic.shape import Shape
@@ -84,7 +85,7 @@ class _Subject:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.free = parameters(shape.loss)
-        self.suspects: list[dict[Any, Any]] = []  # Parameters at which z3 expects a failure.
+        self.suspects: list[dict[Any, Any]] = []  # Parameters at which a condition failed.
         self._samples: dict[str, _Subject] = {}
 
     def find(self, name: str) -> Finding:
@@ -111,10 +112,10 @@ class _Subject:
             if truth is not None:
                 return truth
             raise Undecided
-        answer = smt.solve([*self.shape.region.hypotheses, sp.Not(condition)], self.shape.seconds)
-        if answer.impossible:
+        outcome = self.shape.decide(condition)
+        if outcome.verdict == "proved":
             return True
-        self.suspects += [answer.point] if answer.point else []
+        self.suspects += [outcome.witness] if outcome.witness else []
         raise Undecided
 
     def proves(self, claim: Any) -> bool:
@@ -156,12 +157,11 @@ class _Subject:
         """SymPy's limits, which special parameter values may escape."""
         if not self.free:
             raise Undecided
-        signs = {x: self.shape.line.constant_signs(x) for x in self.free}
-        names = {x: sp.Dummy(positive=True) for x in self.free if -1 not in signs[x]}
+        names = self.shape.stand_ins(NONNEGATIVE)
         limits = []
         for side, segment in ((-1, self.shape.segments[0]), (1, self.shape.segments[-1])):
             g = elementary(segment.formula).xreplace(names)
-            found = sp.limit(g / U if slope else g, U, side * sp.oo)
+            found = briefly(sp.limit, g / U if slope else g, U, side * sp.oo)
             if found.has(sp.Limit, sp.nan) or (found.has(sp.oo, -sp.oo) and found.free_symbols):
                 raise Undecided
             limits.append(found.xreplace({dummy: x for x, dummy in names.items()}))
@@ -183,7 +183,9 @@ class _Subject:
         if side < 0 and self.proves(self.shape.loss >= 0):
             return True
         if side * sp.oo not in self._ends:
-            guesses = [side * x for x in (*self._ends, self.shape.at(sp.S.Zero)) if not x.is_infinite]
+            guesses = [
+                side * x for x in (*self._ends, self.shape.at(sp.S.Zero)) if not x.is_infinite
+            ]
             if self.proves(side * self.shape.loss <= sp.Max(*guesses)):
                 return True
         raise Undecided
@@ -244,5 +246,7 @@ class _Subject:
             and self._rises_at_one()
             and self._no_kink_at_one(sp.Le)
         ):
-            return Finding(True, "proved", "a margin of the wrong sign never attains the least risk")
+            return Finding(
+                True, "proved", "a margin of the wrong sign never attains the least risk"
+            )
         raise Undecided
