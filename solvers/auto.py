@@ -1,22 +1,92 @@
-"""`solver="auto"`: the fastest engine for the problem's shape, then the dependable ones."""
+"""`solver="auto"`: the fastest engine for the problem's shape, then the more dependable ones.
+
+Engines are lazy: a later one runs only if the certificate rejects all that came before.
+"""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
+from marginlab.formulations.arrays import Array
+from marginlab.formulations.memory import fits_in_memory
 from marginlab.formulations.problem import Problem
-from marginlab.solvers.contract import Candidates, Settings, best_certified
+from marginlab.formulations.spaces import FeatureSpace
+from marginlab.solvers.contract import Candidates, Settings, best_certified, carefully
+from marginlab.solvers.dual import decomposition
 from marginlab.solvers.interior_point import interior_point
-from marginlab.solvers.newton import newton, outlined, round_corners
-from marginlab.solvers.systems import system_for
+from marginlab.solvers.newton import blurred_newton, newton, outlined, round_corners
+from marginlab.solvers.primal import coordinate_descent, multiplier_newton
+from marginlab.solvers.systems import MatrixFreeSystem, System, prefers_rows, system_for
+
+# Beyond this many features, one Newton step costs as much as many sweeps of coordinate descent.
+MANY_FEATURES = 400
+# Beyond this order, a factorisation a step takes too long to be the first resort.
+LARGE_MATRIX = 6000
 
 
 def auto(problem: Problem, settings: Settings) -> Candidates:
-    if problem.piecewise:
-        yield from interior_point(problem, settings)
-        return
-    system = system_for(problem)
-    x = np.zeros(system.size)
-    if (corners := outlined(problem)) is not None:
-        x = round_corners(
-            system, best_certified(corners, auto(corners, settings), settings.tol).solution
-        )
-    yield from newton(system, settings, x)
+    return _piecewise(problem, settings) if problem.piecewise else _curved(problem, settings)
+
+
+def _piecewise(problem: Problem, settings: Settings) -> Candidates:
+    space = problem.space
+    order = min(space.m, space.size)
+    if all(block.is_square for block in problem.blocks) and not _is_wide_and_sparse(problem):
+        yield from _curved(problem, settings)
+    elif problem.ridge:
+        if _is_wide_and_sparse(problem) or (
+            space.m > space.size > MANY_FEATURES and not any(b.is_square for b in problem.blocks)
+        ):
+            sweeps = 100_000 if order > LARGE_MATRIX else max(order**2 // 4000, 100)
+            for candidate in coordinate_descent(problem, settings, sweeps):
+                yield candidate
+            settings = replace(settings, start=candidate)
+        if prefers_rows(problem) or space.size > LARGE_MATRIX:
+            yield from decomposition(problem, settings)
+        else:
+            yield from multiplier_newton(problem, settings)
+        if settings.max_iter or order > 2 * LARGE_MATRIX or not fits_in_memory(6 * order**2):
+            return
+    yield from interior_point(problem, settings)
+
+
+def _is_wide_and_sparse(problem: Problem) -> bool:
+    space = problem.space
+    return (
+        isinstance(space, FeatureSpace)
+        and sparse.issparse(space.X)
+        and problem.ridge > 0
+        and min(space.m, space.size) > MANY_FEATURES
+    )
+
+
+def _curved(problem: Problem, settings: Settings) -> Candidates:
+    """Newton on the quickest system, then with QR factors, then on blurred losses."""
+    system = MatrixFreeSystem(problem) if _is_wide_and_sparse(problem) else system_for(problem)
+    if problem.smoothness:
+        yield from newton(system, settings, _start(system, settings))
+        if settings.max_iter:
+            return
+    if not problem.piecewise:
+        yield from blurred_newton(system, settings)
+    if min(problem.space.m, problem.space.size) <= LARGE_MATRIX:
+        yield from carefully(_newton_twice, problem, settings)
+
+
+def _newton_twice(system: System, settings: Settings) -> Candidates:
+    if system.problem.smoothness:
+        yield from newton(system, settings, _start(system, replace(settings, start=None)))
+    if not system.problem.piecewise:
+        yield from blurred_newton(system, settings)
+
+
+def _start(system: System, settings: Settings) -> Array:
+    problem = system.problem
+    corners = None if problem.piecewise else outlined(problem)
+    if corners is not None:
+        found = best_certified(corners, _piecewise(corners, settings), settings.tol)
+        return round_corners(system, found.solution)
+    if settings.start is not None and settings.start.multipliers is not None:
+        return system.point(settings.start)
+    return np.zeros(system.size)

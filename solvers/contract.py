@@ -9,9 +9,11 @@ import numpy as np
 
 from marginlab.formulations.arrays import Array
 from marginlab.formulations.certificate import Certificate, certify
+from marginlab.formulations.memory import fits_in_memory
 from marginlab.formulations.problem import Problem, Solution
 from marginlab.formulations.spaces import FeatureSpace
 from marginlab.solvers.intercept import settle_plane
+from marginlab.solvers.systems import FeatureSystem
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,18 @@ def through_factor(
     """The solver's candidates for the problem on the factor of its Gram matrix, mapped back."""
     for candidate in solver(problem.on_features(), replace(settings, start=None), **options):
         yield replace(candidate, w=problem.space.from_factor(candidate.w))
+
+
+def carefully(method: Solver, problem: Problem, settings: Settings) -> Candidates:
+    """The candidates of `method(system, settings)` with QR factors, if they fit in memory."""
+
+    def run(linear: Problem, settings: Settings) -> Candidates:
+        return method(FeatureSystem(linear, careful=True), settings)
+
+    space = problem.space
+    if fits_in_memory(12 * space.m * min(space.m, space.size)):
+        narrow = isinstance(space, FeatureSpace) and (space.size <= space.m or not problem.ridge)
+        yield from run(problem, settings) if narrow else through_factor(run, problem, settings)
 
 
 def zero_solution(problem: Problem) -> Solution:

@@ -15,6 +15,7 @@ from marginlab.formulations.sample import Sample
 from marginlab.solvers import papers
 from marginlab.solvers.auto import auto
 from marginlab.solvers.contract import Result, Settings, Solver, best_certified
+from marginlab.solvers.dual import smo
 from marginlab.solvers.interior_point import interior_point
 from marginlab.solvers.majorise import majorise_minimise
 from marginlab.solvers.reference import reference
@@ -46,6 +47,7 @@ SOLVERS = {
     "functional-iteration": Method(papers.functional_iteration, *_FPIN),
     "generalized-newton": Method(papers.newton_armijo, *_SMOOTH),
     "smoothed-newton": Method(papers.smoothed_newton, *_FPIN),
+    "smo": Method(smo, lambda p: p.piecewise and p.ridge > 0, _PIECEWISE[1] + " and ridge > 0"),
     "cvxpy": Method(partial(reference, dual=False)),
     "cvxpy-dual": Method(partial(reference, dual=True)),
 }

@@ -14,12 +14,10 @@ from dataclasses import replace
 import numpy as np
 
 from marginlab.formulations.arrays import Array
-from marginlab.formulations.memory import fits_in_memory
 from marginlab.formulations.problem import SCALE_FLOOR, Iterate, Problem
-from marginlab.formulations.spaces import FeatureSpace
-from marginlab.solvers.contract import Candidates, Settings, through_factor
-from marginlab.solvers.systems import FeatureSystem, System, system_for
-from marginlab.solvers.terms import Terms, block_multipliers
+from marginlab.solvers.contract import Candidates, Settings, carefully
+from marginlab.solvers.systems import System, system_for
+from marginlab.solvers.terms import Terms, block_multipliers, places
 
 # The share of the way to the boundary that a step may go.
 STEP_BACK = 0.995
@@ -28,17 +26,8 @@ STEP_BACK = 0.995
 def interior_point(problem: Problem, settings: Settings) -> Candidates:
     """Follow the central path; where rounding stalls it, follow it again with QR factors."""
     yield from follow_path(system_for(problem), settings)
-    space = problem.space
-    if settings.max_iter or not fits_in_memory(8 * space.m * min(space.m, space.size)):
-        return
-    if isinstance(space, FeatureSpace) and (space.size <= 2 * space.m or not problem.ridge):
-        yield from _follow_carefully(problem, settings)
-    else:
-        yield from through_factor(_follow_carefully, problem, settings)
-
-
-def _follow_carefully(problem: Problem, settings: Settings) -> Candidates:
-    return follow_path(FeatureSystem(problem, careful=True), settings)
+    if not settings.max_iter:
+        yield from carefully(follow_path, problem, settings)
 
 
 def follow_path(system: System, settings: Settings) -> Candidates:
@@ -113,12 +102,3 @@ def _iterates(system: System, limit: int) -> Iterator[tuple[Array, Array, float,
 def _longest(values: Array, change: Array) -> float:
     """The longest step, up to 1, that keeps the values non-negative."""
     return 1 / max(float((-change / np.maximum(values, 1e-300)).max()), 1.0)
-
-
-def places(system: System) -> Array:
-    """For each term of the system's blocks, the position of its row in `system.rows`."""
-    parts, first = [np.empty(0, dtype=int)], 0
-    for block in system.blocks:
-        positions = np.arange(first, first := first + len(block.rows))
-        parts += [positions] * len(np.asarray(block.loss.form.pieces))
-    return np.concatenate(parts)

@@ -4,7 +4,7 @@ A loss whose bends are very sharp starts from the solution of its piecewise-line
 kinks, or one on which Newton stalls, is blurred over a width that shrinks to nothing.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -56,17 +56,17 @@ def _joined(parts: list[Array]) -> Array:
 
 
 def newton(system: System, settings: Settings, x: Array) -> Candidates:
-    """Candidates from Newton's method on the losses themselves, and then on blurred ones."""
-    rows = Rows(system)
-    limit = settings.max_iter or 60
-    if system.problem.smoothness:
-        x = yield from descend(rows, x, settings.tol, limit)
-        if settings.max_iter:
-            return
-    for width in 10.0 ** -np.arange(11):
-        blurred = Rows(system, [Blurred(form, width) for form in rows.forms])
-        x = yield from descend(blurred, x, settings.tol if width < 1e-5 else 1e-4, limit)
-        if system.problem.smoothness and width in (1e-3, 1e-6, 1e-9):
+    """Newton's method from x, for differentiable losses."""
+    yield from descend(Rows(system), x, settings.tol, settings.max_iter or 100)
+
+
+def blurred_newton(system: System, settings: Settings) -> Candidates:
+    """Newton's method on the losses blurred over the widths 1, 0.1, ..., for any convex loss."""
+    rows, x, limit = Rows(system), np.zeros(system.size), settings.max_iter or 100
+    for decade in range(12):
+        blurred = Rows(system, [Blurred(form, 10.0**-decade) for form in rows.forms])
+        x = yield from descend(blurred, x, settings.tol, limit, proposals=1 + (decade > 5))
+        if system.problem.smoothness and decade in (3, 6, 9):
             yield from descend(rows, x, settings.tol, limit)
 
 
@@ -75,7 +75,7 @@ def descend(
     x: Array,
     tol: float,
     limit: int,
-    factor: Callable[[Array], Callable[[Array], Array]] | None = None,
+    proposals: int = 8,
 ) -> Generator[Solution, None, Array]:
     """Newton steps from x; proposes each point whose step promised little, and returns the last."""
     system, problem = rows.system, rows.system.problem
@@ -83,8 +83,7 @@ def descend(
     forces = rows.forces(f)
     threshold, proposed = tol * abs(problem.objective_at_zero), 0
     for count in range(1, limit + 1):
-        solve = factor(f) if factor else system.factor(rows.curvatures(f))
-        d = -solve(system.gradient(x, forces))
+        d = -system.factor(rows.curvatures(f))(system.gradient(x, forces))
         change = system.change(d)
         slope, curvature = system.along(x, d, change)
         decrement = -slope - forces @ change
@@ -96,7 +95,7 @@ def descend(
         if decrement <= threshold:
             yield replace(rows.solution(x, f, forces), iterations=count)
             threshold, proposed = decrement / 10, proposed + 1
-            if proposed == 8 or decrement <= 1e-22 * abs(problem.objective_at_zero):
+            if proposed == proposals or decrement <= 1e-22 * abs(problem.objective_at_zero):
                 return x
     yield replace(rows.solution(x, f, forces), iterations=count)
     return x

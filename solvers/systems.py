@@ -174,7 +174,7 @@ class RowSystem(System):
         super().__init__(problem, fold=fold and bool(problem.ridge_b))
         self.free_intercept = not problem.ridge_b
         self.size = len(self.rows) + 1
-        self.base = np.zeros(len(self.rows))
+        self.base, self.folded_minimum = np.zeros(len(self.rows)), 0.0
         if self.squares:
             self._eliminate_squares()
 
@@ -218,7 +218,7 @@ class RowSystem(System):
             "schur", (*key, self.rows.tobytes()), eliminate
         )
         self._pulled = linalg.blas.dtrsv(self._lower, targets, lower=True)
-        self.base = self._pulled @ self._cross
+        self.base, self.folded_minimum = self._pulled @ self._cross, self._pulled @ self._pulled / 2
 
     def point(self, solution: Solution) -> Array:
         assert solution.multipliers is not None

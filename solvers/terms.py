@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from marginlab.formulations.arrays import Array
-from marginlab.formulations.problem import Block
+from marginlab.formulations.problem import Block, Solution
+from marginlab.solvers.systems import System
 
 
 class Terms(NamedTuple):
@@ -41,6 +42,12 @@ class Terms(NamedTuple):
                 terms.soft[span] = soft / block.weight if soft else 0.0
         return terms
 
+    def gap(self, residual: Array, a: Array) -> float:
+        """By how much the multipliers a fall short of the maxima, where f - target = residual."""
+        with np.errstate(over="ignore"):
+            best = np.minimum(np.maximum(residual / (self.soft + 1e-300), self.lo), self.hi)
+        return float((best - a) @ (residual - self.soft / 2 * (best + a)))
+
     def part(self, chosen: Array) -> Terms:
         return Terms(*(column[chosen] for column in self))
 
@@ -62,12 +69,22 @@ def block_multipliers(blocks: Sequence[Block], a: Array) -> list[Array]:
     return multipliers
 
 
-def term_multipliers(blocks: Sequence[Block], multipliers: Iterable[Array]) -> Array:
-    """The inverse of `block_multipliers`: each piece in turn takes what its bounds allow."""
+def starting_multipliers(system: System, start: Solution) -> Array:
+    """Multipliers for the system's terms from a similar problem's, cut to the new bounds."""
+    assert start.multipliers is not None
     shares = [np.empty(0)]
-    for block, rest in zip(blocks, multipliers, strict=True):
+    for block, rest in zip(system.blocks, system.unfolded(start.multipliers), strict=True):
         for _, lo, hi, _ in _pieces(block):
             share = np.minimum(np.maximum(rest, lo * block.weight), hi * block.weight)
             shares.append(block.sign * share)
             rest = rest - share
     return np.concatenate(shares)
+
+
+def places(system: System) -> Array:
+    """For each term of the system's blocks, the position of its row in `system.rows`."""
+    parts, first = [np.empty(0, dtype=int)], 0
+    for block in system.blocks:
+        positions = np.arange(first, first := first + len(block.rows))
+        parts += [positions] * len(_pieces(block))
+    return np.concatenate(parts)
