@@ -1,7 +1,9 @@
-"""The options by which every command finds and reads its data."""
+"""The options by which every command finds and reads its data, and keeps from overwriting it."""
 
 import argparse
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from marginlab.data import Dataset, load_dataset
@@ -22,15 +24,16 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
             option, action="append", default=[], metavar="COLUMN", help=f"{summary} (repeatable)"
         )
     group.add_argument("--n-features", type=int, metavar="N", help="the width of a LIBSVM file")
+    add_source_options(parser)
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that find data by name, and settle what a file itself leaves open."""
+    group = parser.add_argument_group("data by name")
     group.add_argument("--data-dir", metavar="FOLDER", help="where to look for data sets by name")
     group.add_argument(
         "--data-seed", type=int, default=0, metavar="N", help="the seed of generated data"
     )
-    add_format_options(parser)
-
-
-def add_format_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that settle what a file itself leaves open."""
     group = parser.add_argument_group("file format (needed only where a message asks)")
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names"
@@ -41,7 +44,7 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
 
 
 def format_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The values of `add_format_options`, as the readers take them."""
+    """The file format options, as the readers take them."""
     return {name: getattr(args, name) for name in ("header", "decimal", "sheet", "encoding")}
 
 
@@ -60,3 +63,18 @@ def load_data(name_or_path: str, args: argparse.Namespace) -> Dataset:
     )
     print(data.description, file=sys.stderr)
     return data
+
+
+def check_output(
+    path: str, inputs: list[str], is_earlier_output: Callable[[str], bool], force: bool
+) -> None:
+    """Refuse, before any work, a file that cannot be written or whose content would be missed."""
+    target = Path(path)
+    if target.is_dir() or not target.resolve().parent.is_dir():
+        raise OSError(f"cannot write {path}: it is a folder, or its folder does not exist")
+    if not target.exists():
+        return
+    if any(Path(source).exists() and target.samefile(source) for source in inputs):
+        raise ValueError(f"will not write {path}: it is an input of this command")
+    if not force and target.stat().st_size and not is_earlier_output(path):
+        raise ValueError(f"{path} exists and holds something else: add --force to replace it")

@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -99,6 +101,15 @@ def loose(text: str) -> str:
     if values := readings(text):
         return repr(next(iter(values.values())) + 0.0)
     return tidy(unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
+
+
+def recognise(cells: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """The known value of each cell that spells one, exactly or loosely."""
+    keys = Counter(map(loose, known))
+    close = {loose(text): text for text in known if keys[loose(text)] == 1}
+    exact = {tidy(text): text for text in known}
+    found = ((cell, exact.get(tidy(cell)) or close.get(loose(cell))) for cell in set(cells))
+    return {cell: text for cell, text in found if text is not None}
 
 
 def as_cell(value: object) -> str:

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from marginlab.data.cells import is_missing, loose, tidy
+from marginlab.data.cells import is_missing, recognise
 from marginlab.data.columns import Column
-from marginlab.data.dataset import Dataset, listing, printable
+from marginlab.data.dataset import Dataset, listing
 from marginlab.data.formats import naming, read_file
 from marginlab.data.matrices import Matrices
-from marginlab.data.table import Table
+from marginlab.data.table import Table, table_of
 from marginlab.formulations.arrays import Array, Matrix
 
 
@@ -59,7 +59,7 @@ class NewRows:
         """One line on what was read."""
         rows, features = self.X.shape
         labels = "no labels" if self.labels is None else "with labels"
-        return printable("; ".join([f"{rows} rows, {features} features, {labels}", *self.notes]))
+        return "; ".join([f"{rows} rows, {features} features, {labels}", *self.notes])
 
 
 def read_new_rows(
@@ -73,6 +73,16 @@ def read_new_rows(
         if categories:
             raise ValueError("the model has text features, which this format cannot hold")
         return _from_matrices(content, layout)
+
+
+def rows_of(data: Dataset, layout: Layout, categories: dict[int, list[str]]) -> NewRows:
+    """The rows of a set that is no file, such as a generated one."""
+    labels = [data.spelling.get(label, label) for label in data.y.tolist()]
+    rows = [[*row, label] for row, label in zip(data.X.tolist(), labels, strict=True)]
+    table = table_of([*data.feature_names, data.label_name], rows)
+    table.named = data.known_by == "name"
+    with naming(data.name):
+        return _from_table(table, layout, categories)
 
 
 def _from_table(table: Table, layout: Layout, categories: dict[int, list[str]]) -> NewRows:
@@ -89,10 +99,11 @@ def _from_table(table: Table, layout: Layout, categories: dict[int, list[str]]) 
             for j, column in enumerate(columns)
         ]
     )
-    _refuse_empty_rows(table, X)
     notes = [f"columns matched by {'name' if by_name else 'position'}", *table.notes]
     if missing := int(np.count_nonzero(X != X)):
-        notes.append(f"values imputed from the training data: {missing}")
+        notes.append(f"missing values: {missing}")
+    if (empty := table.lines[(X != X).all(axis=1)]).size:
+        notes.append(f"no value for any feature: {table.unit} {listing(map(str, empty), 5)}")
     used = {found.get(name) for name in [*layout.features, layout.label]}
     return NewRows(
         X=X,
@@ -149,16 +160,14 @@ def _by_position(table: Table, layout: Layout) -> dict[str, int]:
             f"its {len(features)} features, with or without the training file's other columns"
         )
     places = [{name: j for j, name in enumerate(order)} for order in fitting]
-    # As wide without the label as without an id: only the values can tell which is meant.
-    if len(places) > 1:
-        classes = {loose(label) for label in layout.classes}
-        places = [
-            place
-            for place in places
-            if layout.label not in place
-            or not classes.isdisjoint(map(loose, table.cells[:, place[layout.label]].tolist()))
-            or place == places[0]
-        ]
+    # Only the values tell a label from an extra id, which would shift every feature.
+    places = [x for x in places if layout.label not in x or _fits(table, x[layout.label], layout)]
+    if not places:
+        column = fitting[0].index(layout.label)
+        raise ValueError(
+            f"{table.title(column)} stands where the label should, but does not hold the model's "
+            f"classes ({listing(layout.classes, 5)}): give the {len(features)} features alone"
+        )
     if len({tuple(place[name] for name in layout.features) for place in places}) > 1:
         raise ValueError(
             f"with {width} columns, either the label or an unused column of the training file "
@@ -167,27 +176,25 @@ def _by_position(table: Table, layout: Layout) -> dict[str, int]:
     return places[-1]
 
 
+def _fits(table: Table, column: int, layout: Layout) -> bool:
+    """Whether a column mostly holds the model's classes, or only stands in for unknown labels."""
+    cells = [cell for cell in table.cells[:1000, column].tolist() if not is_missing(cell)]
+    meant = recognise(cells, layout.classes)
+    return set(cells) <= {"0"} or 2 * sum(cell in meant for cell in cells) >= len(cells)
+
+
 def _categories(column: Column, known: list[str]) -> Array:
     """The cells in the training data's spelling; NaN for a value that training never saw."""
-    exact, close = set(known), {loose(text): text for text in known}
-    unseen, meanings = [], {}
-    for cell in dict.fromkeys(column.cells.tolist()):
-        meanings[cell] = tidy(cell) if tidy(cell) in exact else close.get(loose(cell), np.nan)
-        if meanings[cell] is np.nan and not is_missing(cell):
-            unseen.append(cell)
-    if unseen:
+    cells = column.cells.tolist()
+    meant = recognise(cells, known)
+    if unseen := [
+        cell for cell in dict.fromkeys(cells) if cell not in meant and not is_missing(cell)
+    ]:
         title = column.table.title(column.position)
         column.table.notes.append(
             f"unknown to the model in {title}: {listing(map(repr, unseen), 3)}"
         )
-    return np.array([meanings[cell] for cell in column.cells.tolist()], dtype=object)
-
-
-def _refuse_empty_rows(table: Table, X: Array) -> None:
-    """A footnote is no row to predict, though imputing would make one of it."""
-    for row in np.flatnonzero((X != X).all(axis=1)):
-        if X.shape[1] > 2:
-            raise ValueError(f"{table.unit} {table.lines[row]} has no value for any feature")
+    return np.array([meant.get(cell, np.nan) for cell in cells], dtype=object)
 
 
 def _labels(table: Table, position: int | None, layout: Layout) -> list[str] | None:

@@ -85,7 +85,7 @@ def load_dataset(
     if n_samples is None:
         if isinstance(name_or_path, os.PathLike) or Path(text).is_file():
             return read_dataset(text, **reading)
-        if data_dir is not None and (path := _find(name, Path(data_dir))):
+        if data_dir is not None and (path := find_file(name, Path(data_dir))):
             return _from_folder(name, path, reading)
     if n_samples is not None or name in GENERATORS:
         data = _generated(name, n_samples, seed)
@@ -104,7 +104,9 @@ def _normal(name: str) -> str:
     return name.lower().replace("-", "_")
 
 
-def _find(name: str, folder: Path) -> Path | None:
+def find_file(name: str, folder: Path) -> Path | None:
+    """The folder's file of this name, with any suffix that is read."""
+    name = _normal(name)
     if not folder.is_dir():
         raise NotADirectoryError(f"the data folder {folder} does not exist")
     spellings = {name + suffix for suffix in ("", *SUFFIXES)}

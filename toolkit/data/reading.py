@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from marginlab.data.cells import TEXT, as_cell
 from marginlab.data.columns import Column
 from marginlab.data.dataset import Dataset, listing, numbered_features
 from marginlab.data.formats import naming, read_file
 from marginlab.data.matrices import Matrices
 from marginlab.data.roles import find_label, id_columns
 from marginlab.data.sources import MOST_FEATURES
-from marginlab.data.table import Table, distinct_names
+from marginlab.data.table import Table, table_of
 from marginlab.formulations.arrays import Array
 
 #: A column's name or 0-based index, or several of them.
@@ -56,12 +55,7 @@ def read_dataset(
 def dataset_from_frame(name: str, features: Any, labels: Any) -> Dataset:
     """The data set in a DataFrame and a Series, read by the rules for files."""
     values = np.column_stack([features.to_numpy(object), labels.to_numpy(object)])
-    table = Table(
-        cells=np.array([[as_cell(value) for value in row] for row in values], TEXT),
-        lines=np.arange(1, len(values) + 1),
-        names=distinct_names(map(str, [*features.columns, labels.name])),
-        unit="row",
-    )
+    table = table_of([str(name) for name in [*features.columns, labels.name]], values)
     return _from_table(
         name, table, label=-1, drop=(), keep=range(features.shape[1]), categorical=()
     )

@@ -9,7 +9,16 @@ from itertools import chain, islice
 
 import numpy as np
 
-from marginlab.data.cells import TEXT, contains, is_ambiguous, is_missing, is_word, readings, tidy
+from marginlab.data.cells import (
+    TEXT,
+    as_cell,
+    contains,
+    is_ambiguous,
+    is_missing,
+    is_word,
+    readings,
+    tidy,
+)
 from marginlab.data.dataset import listing
 from marginlab.data.sources import check_cells
 from marginlab.formulations.arrays import Array
@@ -113,6 +122,13 @@ def tabulate(
         cells, lines = cells[:-1], lines[:-1]
     names = distinct_names(names if header else [""] * width)
     return Table(cells=cells, lines=lines, names=names, named=header, unit=unit, notes=notes)
+
+
+def table_of(names: list[str], rows: Collection[Iterable[object]]) -> Table:
+    """The table of typed values."""
+    cells = np.array([[as_cell(value) for value in row] for row in rows], TEXT)
+    lines = np.arange(1, len(rows) + 1)
+    return Table(cells=cells, lines=lines, names=distinct_names(names), unit="row")
 
 
 def stack(rows: Iterable[Row], width: int, unit: str) -> tuple[Array, Array]:

@@ -1,0 +1,187 @@
+"""marginlab fit MODEL DATA"""
+
+import argparse
+import itertools
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import Pipeline
+
+import marginlab as ml
+from marginlab.commands.console import parse_assignments, parse_value, print_json, split_assignment
+from marginlab.commands.data_options import DATA_HELP, add_data_options, check_output, load_data
+from marginlab.data import Dataset, preprocessor
+from marginlab.data.cells import recognise
+from marginlab.data.dataset import listing, printable
+from marginlab.experiments.entries import bind_loss
+from marginlab.experiments.grids import candidates, default_grid
+from marginlab.persistence import is_model_file, save_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=", ".join(ml.model_names()))
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument(
+        "--output", "-o", metavar="FILE", help="the model file (default: a new DATA-MODEL.model)"
+    )
+    parser.add_argument("--force", action="store_true", help="replace a FILE that is no model")
+    repeated: dict[str, Any] = {"action": "append", "default": [], "type": split_assignment}
+    parser.add_argument(
+        "--param", "-p", metavar="NAME=VALUE", help="such as kernel=rbf (repeatable)", **repeated
+    )
+    parser.add_argument(
+        "--loss",
+        metavar="FORMULA",
+        help="for svm and tbsvm: a formula in u or a built-in's name; its tau is set as loss__tau",
+    )
+    parser.add_argument(
+        "--scale",
+        choices=["standard", "minmax", "none"],
+        default="standard",
+        help="of numeric features (default: standard)",
+    )
+    tuning = parser.add_argument_group("tuning")
+    tuning.add_argument("--tune", action="store_true", help="search the model's default grid")
+    tuning.add_argument(
+        "--grid", metavar="NAME=A,B", help="search these values (repeatable)", **repeated
+    )
+    tuning.add_argument("--folds", type=int, default=5, help="stratified folds (default: 5)")
+    tuning.add_argument("--scoring", default="accuracy", help="a scikit-learn scorer's name")
+    tuning.add_argument("--seed", type=int, default=0, help="of the folds (default: 0)")
+    tuning.add_argument("--jobs", type=int, metavar="N", help="worker processes; -1 for all cores")
+    add_data_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    model, grid = _model_and_grid(args)
+    if args.output:
+        check_output(args.output, [args.data], is_model_file, args.force)
+    data = load_data(args.data, args)
+    if isinstance(model.class_weight, dict):  # JSON's keys are text, and labels may be numbers.
+        labels = dict(zip(data.class_counts, np.unique(data.y).tolist(), strict=True))
+        meant = recognise(model.class_weight, labels)
+        if unknown := sorted(model.class_weight.keys() - meant.keys()):
+            raise ValueError(f"class_weight names {unknown[0]!r}, which is no class of the data")
+        model.class_weight = {labels[meant[key]]: x for key, x in model.class_weight.items()}
+    scale = None if args.scale == "none" else args.scale
+    pipeline = Pipeline([("prepare", preprocessor(data.X, scale)), ("model", model)])
+    tuning = _tune(pipeline, grid, data, args) if args.tune or args.grid else None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        pipeline.fit(data.X, data.y)
+    path = args.output or _new_path(data.name, args.model)
+    save_model(pipeline, path, data)
+    residuals = np.r_[model.gap_, getattr(model, "stationarity_", [])]
+    result = {
+        "model": args.model,
+        "file": path,
+        "data": data.summary(),
+        "scale": scale,
+        "params": {name: _plain(value) for name, value in model.get_params(deep=False).items()},
+        "tuning": tuning,
+        "objective": model.objective_,
+        "gap": model.gap_,
+        "stationarity": getattr(model, "stationarity_", None),
+        "converged": bool((residuals <= model.tol).all()),
+        "training_accuracy": pipeline.score(data.X, data.y),
+        "warnings": list(dict.fromkeys(str(warning.message) for warning in caught)),
+    }
+    for message in result["warnings"]:
+        print(f"warning: {message}", file=sys.stderr)
+    if args.json:
+        print_json(result)
+    else:
+        _show(result, model)
+    return 0 if result["converged"] else 1
+
+
+def _model_and_grid(args: argparse.Namespace) -> tuple[Any, dict[str, list[Any]]]:
+    fixed = parse_assignments(args.param)
+    if isinstance(loss := args.loss or fixed.get("loss"), str):
+        fixed["loss"] = ml.losses.BUILT_IN.get(loss.replace("-", "_")) or ml.Loss(loss)
+    grid = {name: _values(text) for name, text in args.grid}
+    if both := sorted(fixed.keys() & grid.keys()):
+        raise ValueError(f"{both[0]} is given to both --param and --grid")
+    # A wrong name is refused here, before the data is read.
+    ml.model(args.model, **bind_loss(None, fixed | {name: grid[name][0] for name in grid}))
+    model = ml.model(args.model, **bind_loss(None, fixed))
+    if "precomputed" in [model.kernel, *grid.get("kernel", [])]:
+        raise ValueError("a data file holds features: a precomputed kernel needs the Python API")
+    return model, (default_grid(model, fixed) if args.tune else {}) | grid
+
+
+def _values(text: str) -> list[Any]:
+    return [parse_value(value.strip()) for value in text.split(",")]
+
+
+def _tune(
+    pipeline: Pipeline, grid: dict[str, list[Any]], data: Dataset, args: argparse.Namespace
+) -> dict[str, Any]:
+    """Give the pipeline's model the best point of the grid."""
+    label, fewest = min(data.class_counts.items(), key=lambda item: item[1])
+    if fewest < 2 or args.folds < 2:
+        raise ValueError(
+            f"tuning needs two folds and two rows a class; {label!r} has {fewest}, "
+            f"and --folds is {args.folds}"
+        )
+    folds = StratifiedKFold(min(args.folds, fewest), shuffle=True, random_state=args.seed)
+    points = candidates(grid, None, args.seed)
+    settings = [bind_loss(pipeline[-1], point) for point in points]
+    print(f"tuning: {len(points)} points on {folds.n_splits} folds", file=sys.stderr)
+    search = ml.GridSearch(
+        pipeline,
+        [{f"model__{name}": [value] for name, value in setting.items()} for setting in settings],
+        scoring=args.scoring,
+        cv=folds,
+        refit=False,
+        n_jobs=args.jobs,
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        search.fit(data.X, data.y)
+    if caught:
+        print(f"tuning gave {len(caught)} warning(s): {caught[-1].message}", file=sys.stderr)
+    pipeline[-1].set_params(**settings[search.best_index_])
+    return {
+        "points": len(points),
+        "folds": folds.n_splits,
+        "scoring": args.scoring,
+        "best": points[search.best_index_],
+        "best_score": search.best_score_,
+    }
+
+
+def _new_path(data_name: str, model_name: str) -> str:
+    """A name in the current folder that no file has yet."""
+    stem = f"{data_name.partition('.')[0] or 'data'}-{model_name}"
+    names = (f"{stem}.model" if k == 1 else f"{stem}-{k}.model" for k in itertools.count(1))
+    return next(name for name in names if not Path(name).exists())
+
+
+def _plain(value: Any) -> Any:
+    return repr(value) if isinstance(value, ml.Loss) else value
+
+
+def _show(result: dict[str, Any], model: Any) -> None:
+    lines = model.objective_text().splitlines()
+    if tuning := result["tuning"]:
+        best = ", ".join(f"{name}={value}" for name, value in tuning["best"].items())
+        lines.append(
+            f"best point: {best or 'as given'}; {tuning['scoring']} {tuning['best_score']:.4f} on "
+            "the folds that chose it (marginlab compare gives an unbiased figure)"
+        )
+    objectives = listing((f"{value:.10g}" for value in result["objective"]), 4)
+    lines.append(f"objective: {objectives}")
+    verdict = f"{'within' if result['converged'] else 'NOT within'} tol={model.tol:g}"
+    if result["stationarity"] is None:
+        lines.append(f"certified relative gap: {result['gap'].max():.2g}, {verdict}")
+    else:
+        lines.append(
+            f"non-convex: stationarity residual {result['stationarity'].max():.2g} and "
+            f"last step's gap {result['gap'].max():.2g}, {verdict}"
+        )
+    lines += [f"training accuracy: {result['training_accuracy']:.2%}", f"saved {result['file']}"]
+    print("\n".join(map(printable, lines)))
