@@ -1,0 +1,260 @@
+"""Checking a hand-written gradient and Hessian. At a kink, any slope between the sides is right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginlab.formulations.arrays import Array, dense, with_ones
+from marginlab.formulations.losses import Loss
+from marginlab.formulations.memory import require_memory
+from marginlab.formulations.models import Model
+from marginlab.formulations.problem import Problem
+from marginlab.formulations.ranges import positive
+from marginlab.formulations.spaces import FeatureSpace
+from marginlab.verification.checker.solution import EPSILON, Verdict
+from marginlab.verification.checker.task import Task, as_model, reference_result
+
+Function = Callable[[Any], Any]
+NAMES = ("gradient", "Hessian")
+
+
+class Expected(NamedTuple):
+    """Right values lie within `radius` of `centre`; `size` is that of the terms that made it."""
+
+    centre: Array
+    radius: Array
+    size: Array
+
+
+class Mismatch(NamedTuple):
+    """The worst entry of a wrong derivative: `given`, where [low, high] is right."""
+
+    derivative: str
+    point: Any
+    entry: tuple[int, ...]
+    given: float
+    low: float
+    high: float
+    error: float
+    hint: str
+
+    def __str__(self) -> str:
+        right = " to ".join(dict.fromkeys(f"{end:.7g}" for end in (self.low, self.high)))
+        point = np.array2string(np.asarray(self.point), precision=6, threshold=8)
+        entry = list(self.entry) if self.entry else ""
+        return f"{self.derivative}{entry} is {self.given:.7g}, not {right}, at {point}{self.hint}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DerivativeReport(Verdict):
+    """The worst mismatch of each wrong derivative, over `points` sampled points.
+
+    `undecided` names the derivatives for which finite differences were too coarse everywhere.
+    """
+
+    mismatches: list[Mismatch]
+    points: int
+    undecided: list[str]
+
+    @property
+    def verdict(self) -> str:
+        return "failed" if self.mismatches else "unknown" if self.undecided else "passed"
+
+    def __str__(self) -> str:
+        lines = [f"derivatives {self.verdict} at {self.points} points"]
+        lines += [f"  {mismatch}" for mismatch in self.mismatches]
+        lines += [f"  finite differences cannot resolve the {name}" for name in self.undecided]
+        return "\n".join(lines)
+
+
+def check_derivatives(
+    of: Any,
+    gradient: Function,
+    hessian: Function | None = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    plane: int = 0,
+    at: Any = None,
+    tol: float = 1e-6,
+    seed: int = 0,
+) -> DerivativeReport:
+    """Compare `gradient` and `hessian` with the true derivatives `of` something.
+
+    For a model or its name, with X, y and `plane`, they are functions of z = (w, b). For a `Loss`
+    they act elementwise on an array u. For a function of z they are compared with finite
+    differences around `at`. `at` holds further points to check, one a row.
+    """
+    positive("tol", tol)
+    rng = np.random.default_rng(seed)
+    given = [gradient] if hessian is None else [gradient, hessian]
+    extra = [] if at is None else list(np.atleast_2d(np.asarray(at, dtype=float)))
+    if isinstance(of, Loss):
+        u = np.concatenate([_probes(of), *extra])
+        points = list(u)
+        values = [
+            list(_evaluate(f, u, u.shape, name)) for f, name in zip(given, NAMES, strict=False)
+        ]
+        bands = (_of_loss(of, u, 1 + np.abs(u), order) for order in range(len(given)))
+        truths = [[Expected(*entry) for entry in zip(*band, strict=True)] for band in bands]
+    else:
+        if isinstance(of, Model | str):
+            problem = _problem(as_model(of), X, y, plane, extra)
+            points = [*_points(problem, rng), *extra]
+            truths = [[_of_problem(problem, z, k) for z in points] for k in range(len(given))]
+        elif callable(of) and extra:
+            moved = (z + (0.1 + abs(z)) * rng.normal(size=len(z)) for z in extra for _ in range(6))
+            points = [*extra, *moved]
+            below = [of, gradient][: len(given)]
+            truths = [[_differences(f, z, k) for z in points] for k, f in enumerate(below)]
+        else:
+            raise ValueError("give a model with X and y, a Loss, or a function with a point `at`")
+        values = [
+            [_evaluate(f, z, (len(z),) * (k + 1), NAMES[k]) for z in points]
+            for k, f in enumerate(given)
+        ]
+    mismatches, undecided = [], []
+    for name, found, expected in zip(NAMES, values, truths, strict=False):
+        if mismatch := _worst(name, points, found, expected, tol):
+            mismatches.append(mismatch)
+        elif not any(np.max(e.radius) <= 1e-3 * np.max(e.size) for e in expected):
+            undecided.append(name)
+    return DerivativeReport(mismatches, len(points), undecided)
+
+
+def _evaluate(function: Function, point: Array, shape: tuple[int, ...], name: str) -> Array:
+    with np.errstate(all="ignore"):  # An overflow is reported by its result.
+        value = np.asarray(dense(function(point.copy())), dtype=float)
+    if value.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise ValueError(f"the {name} must have shape {shape}, got {value.shape}")
+    return value.reshape(shape)
+
+
+def _worst(
+    name: str, points: list[Any], values: list[Array], truths: list[Expected], tol: float
+) -> Mismatch | None:
+    given, (centre, radius, size) = np.array(values), map(np.array, zip(*truths, strict=True))
+    # The floor forgives cancellation where a derivative all but vanishes.
+    size = size + 1e-6 * size.max(axis=0, where=np.isfinite(size), initial=0) + 1e-9
+    with np.errstate(invalid="ignore"):
+        errors = np.where(np.isfinite(given), (np.abs(given - centre) - radius) / size, np.inf)
+    errors[~np.isfinite(radius)] = 0
+    if not (errors > tol).any():
+        return None
+    k, *entry = where = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    sharp, hint = (radius <= tol * size) & (np.abs(centre) > 1e-3 * size), ""
+    ratios = given[sharp] / centre[sharp]
+    if not np.isfinite(given[where]):
+        hint = "; look for an overflow or a division by zero"
+    elif len(ratios) > 1 and np.abs(ratios - ratios[0]).max() < 1e-3 * abs(ratios[0] - 1):
+        hint = f"; it is {ratios[0]:.6g} times the true one throughout"
+    elif entry and given.shape[1] > 1 and (errors[:, *[slice(-1)] * len(entry)] <= tol).all():
+        hint = "; only the entries of the last variable, the intercept, are wrong"
+    low, high = centre[where] - radius[where], centre[where] + radius[where]
+    return Mismatch(name, points[k], tuple(entry), given[where], low, high, errors[where], hint)
+
+
+def _bends(loss: Loss) -> Array:
+    """Points spread evenly in slope, which finds kinks and bends however narrow they are."""
+    if not loss.form.convex:
+        return np.linspace(-2, 2, 21)
+    slopes = np.linspace(*loss.derivative([-3.0, 3.0]), 23)[1:-1]
+    return np.unique(loss.form.point_of_slope(slopes, np.zeros_like(slopes)))
+
+
+def _probes(loss: Loss) -> Array:
+    sizes = np.logspace(-8, 3, 45)
+    return np.unique(np.concatenate([np.arange(-60, 61) / 20, sizes, -sizes, _bends(loss)]))
+
+
+def _of_loss(loss: Loss, u: Array, size: Array, order: int) -> Expected:
+    """The range of a derivative over the points that rounding cannot tell from u."""
+    derivative = (loss.derivative, loss.second_derivative)[order]
+    near = np.array([derivative(u + side * 32 * EPSILON * size) for side in (-1, 1)])
+    return Expected(near.mean(axis=0), np.ptp(near, axis=0) / 2, np.abs(near).max(axis=0))
+
+
+def _problem(model: Model, X: Any, y: Any, plane: int, extra: list[Array]) -> Problem:
+    if X is None or y is None:
+        raise ValueError("the derivatives of a model need X and y")
+    if plane not in range(model.planes):
+        raise ValueError(f"plane must be {' or '.join(map(str, range(model.planes)))}")
+    problem = Task.of(model, X, y).problems[plane]
+    size = problem.space.size + 1
+    if any(len(z) != size for z in extra):
+        raise ValueError(f"a point in `at` must have {size} entries: w, then b")
+    return problem
+
+
+def _points(problem: Problem, rng: np.random.Generator) -> Iterator[Array]:
+    """Zero, random planes, the optimum, and planes that put a row on each bend of its loss."""
+    size = problem.space.size
+
+    def random(spread: float) -> Array:
+        w = rng.normal(size=size)
+        return spread * np.append(w / (np.abs(problem.space.values(w)).mean() or 1), rng.normal())
+
+    yield np.zeros(size + 1)
+    yield from map(random, (0.1, 0.3, 1, 1, 3, 10, 100))
+    if problem.convex:
+        yield reference_result(problem).solution.z
+    for block in problem.blocks:
+        for u in [] if block.is_square else _bends(block.loss)[::2]:
+            z, row = random(1), rng.integers(len(block.rows))
+            miss = u - block.violations(problem.values(z[:-1], z[-1]))
+            z[-1] += (block.sign * miss)[row]
+            yield z
+
+
+def _of_problem(problem: Problem, z: Array, order: int) -> Expected:
+    space = problem.space
+    require_memory(
+        space.m * len(z) + 400 * len(z) ** (order + 1), "this check", "Use fewer rows or features."
+    )
+    linear = isinstance(space, FeatureSpace)
+    A = with_ones(dense(space.X) if isinstance(space, FeatureSpace) else space.gram)
+    f, rows = A @ z, np.zeros((3, space.m))
+    for block in problem.blocks:
+        size = 1 + block.of(np.abs(A) @ np.abs(z))
+        terms = block.weight * np.array(_of_loss(block.loss, block.violations(f), size, order))
+        terms[0] *= 1 if order else block.sign
+        rows[:, block.rows] += terms
+    if order:
+        penalty = np.diag(np.append(np.full(space.size, problem.ridge), problem.ridge_b))
+        if not linear:
+            penalty[:-1, :-1] = problem.ridge * space.gram
+        centre, radius, size = (
+            B.T @ (r[:, None] * B) for B, r in zip((A, abs(A), abs(A)), rows, strict=True)
+        )
+    else:
+        pull = z[:-1] if linear else space.values(z[:-1])
+        penalty = np.append(problem.ridge * pull, problem.ridge_b * z[-1])
+        centre, radius, size = rows[0] @ A, rows[1] @ abs(A), rows[2] @ abs(A)
+    return Expected(centre + penalty, radius, size + np.abs(penalty))
+
+
+def _differences(function: Function, z: Array, order: int) -> Expected:
+    """The narrowest range, over step sizes, that the difference quotients on both sides span."""
+    shape, name = (len(z),) * order, ("function", "gradient")[order]
+    here = _evaluate(function, z, shape, name)
+    centre, radius = np.zeros((len(z), *shape)), np.full((len(z), *shape), np.inf)
+    for j, unit in enumerate(np.eye(len(z))):
+        for h in (1 + abs(z[j])) * np.logspace(-3, -8, 6):
+            steps = np.array([-h, h, -h / 2, h / 2]).reshape(4, *[1] * order)
+            there = np.array([_evaluate(function, z + s * unit, shape, name) for s in steps.flat])
+            quotients = (there - here) / steps
+            drift = 2 * np.abs(quotients[:2] - quotients[2:]).max(axis=0)
+            noise = 64 * EPSILON * np.abs(there).max() / h
+            width = np.ptp(quotients, axis=0) / 2 + drift + noise
+            middle = (quotients.max(axis=0) + quotients.min(axis=0)) / 2
+            centre[j] = np.where(width < radius[j], middle, centre[j])
+            radius[j] = np.fmin(width, radius[j])
+    size = np.full_like(centre, np.abs(centre).max())
+    # Where rows sit on knots, a generalised Hessian need not lie between the quotients.
+    if order and radius.max() > 1e-3 * size.max():
+        radius[:] = np.inf
+    return Expected(centre, radius, size)
