@@ -107,7 +107,10 @@ def _model_and_grid(args: argparse.Namespace) -> tuple[Any, dict[str, list[Any]]
     if both := sorted(fixed.keys() & grid.keys()):
         raise ValueError(f"{both[0]} is given to both --param and --grid")
     # A wrong name is refused here, before the data is read.
-    ml.model(args.model, **bind_loss(None, fixed | {name: grid[name][0] for name in grid}))
+    first = bind_loss(None, fixed | {name: grid[name][0] for name in grid})
+    ml.model(args.model, **first)
+    if unbound := getattr(first.get("loss"), "unbound", None):
+        raise ValueError(f"give the loss's {unbound[0]} a value: -p loss__{unbound[0]}=VALUE")
     model = ml.model(args.model, **bind_loss(None, fixed))
     if "precomputed" in [model.kernel, *grid.get("kernel", [])]:
         raise ValueError("a data file holds features: a precomputed kernel needs the Python API")

@@ -12,7 +12,9 @@ from marginlab.data.table import Table
 from marginlab.formulations.arrays import Array
 
 # $12.50, (3), 4-, 15%, 70 kg, #DIV/0!, inf: meant as numbers, though none can be read as one.
-_NEARLY_A_NUMBER = re.compile(r"\W{0,2}\d[\d.,' ]*\D{0,4}|#[A-Z/0]+[!?]|[+-]?(?i:inf(inity)?)")
+_NEARLY_A_NUMBER = re.compile(
+    r"(\W{0,2}|[A-Z]{3} )\d[\d.,' ]*\D{0,6}|#[A-Z/0]+[!?]|[+-]?(?i:inf(inity)?)"
+)
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -49,6 +51,8 @@ class Column:
         if not numbers and len(self.distinct) <= 10 and 2 * len(self.distinct) <= self.count:
             return True  # Such as 1st, 2nd and 3rd.
         words = Counter(self.cells[self.words].tolist())
+        if len(words) <= 2 and len(self.distinct) > 12:
+            return False  # A measurement, however often "-" or "unknown" stands in for it.
         nearly = sum(count for word, count in words.items() if _NEARLY_A_NUMBER.fullmatch(word))
         return 2 * (numbers + nearly) < self.count
 

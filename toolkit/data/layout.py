@@ -191,6 +191,11 @@ def _categories(column: Column, known: list[str]) -> Array:
         cell for cell in dict.fromkeys(cells) if cell not in meant and not is_missing(cell)
     ]:
         title = column.table.title(column.position)
+        if not meant and column.count >= 10:
+            raise ValueError(
+                f"{title} holds {listing(map(repr, unseen), 3)}, and none of the values that the "
+                f"model knows: {listing(map(repr, known), 5)}"
+            )
         column.table.notes.append(
             f"unknown to the model in {title}: {listing(map(repr, unseen), 3)}"
         )

@@ -14,7 +14,7 @@ from typing import Any
 
 from marginlab.data.dataset import Dataset, listing, numbered_features
 from marginlab.data.generators import GENERATORS
-from marginlab.data.reading import dataset_from_frame, read_dataset
+from marginlab.data.reading import dataset_from_frame, read_dataset, without_features
 from marginlab.data.sources import MOST_CELLS, SUFFIXES, plain_name
 
 BUNDLED = {
@@ -95,8 +95,9 @@ def load_dataset(
         data = _from_openml(name)
     else:
         raise FileNotFoundError(_not_found(text, data_dir))
+    data = without_features(data, reading.pop("drop", ()))
     if unused := [option for option, value in reading.items() if value not in (None, (), [])]:
-        return replace(data, notes=[*data.notes, f"not a file, so without {listing(unused)}"])
+        return replace(data, notes=[*data.notes, f"{listing(unused)} ignored, as this is no file"])
     return data
 
 

@@ -10,6 +10,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from marginlab.formulations.arrays import Array, Matrix
+from marginlab.formulations.memory import require_memory
 
 SCALES = ("standard", "minmax", None)
 MOST_CATEGORIES = 100
@@ -58,7 +59,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         self.categories_: list[list[str]] = []
         self.shares_: list[Array] = []
         for column in texts:
-            counts = Counter(x for x in column if isinstance(x, str))
+            counts = Counter(x for x in column if x is not None)
             kept = sorted(sorted(counts, key=lambda x: (-counts[x], x))[:MOST_CATEGORIES])
             self.categories_.append(kept)
             self.shares_.append(np.array([counts[x] / counts.total() for x in kept]))
@@ -77,9 +78,11 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         numbers /= self.scale_
         if not texts:
             return numbers
+        width = numbers.shape[1] + sum(map(len, self.categories_))
+        require_memory(2 * len(numbers) * width, "encoding the text columns", "Drop some of them.")
         return np.hstack([numbers, *map(_indicators, texts, self.categories_, self.shares_)])
 
-    def _split(self, X: Matrix, reset: bool) -> tuple[Matrix, list[Array]]:
+    def _split(self, X: Matrix, reset: bool) -> tuple[Matrix, list[list[str | None]]]:
         """The numeric columns as one float matrix, and the text columns."""
         rules: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
         if not self.text_columns:
@@ -87,9 +90,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         import pandas as pd
 
         cells = validate_data(self, X, reset=reset, dtype=object, ensure_all_finite=False)
+        cells = np.where(pd.isna(cells), np.nan, cells)
         numbers = np.delete(cells, self.text_columns, axis=1)
-        numbers[pd.isna(numbers)] = np.nan
-        texts = [cells[:, j] for j in self.text_columns]
+        texts = [[str(x) if x == x else None for x in cells[:, j]] for j in self.text_columns]
         return check_array(numbers, ensure_min_features=0, **rules), texts
 
     def __sklearn_tags__(self) -> Any:
@@ -129,8 +132,8 @@ def _scaling(numbers: Matrix, scale: str | None) -> tuple[Array, Array]:
     return minmax.data_min_, 1 / minmax.scale_
 
 
-def _indicators(column: Array, categories: list[str], shares: Array) -> Array:
-    position = {category: k for k, category in enumerate(categories)}
+def _indicators(column: list[str | None], categories: list[str], shares: Array) -> Array:
+    position: dict[str | None, int] = {category: k for k, category in enumerate(categories)}
     codes = np.vstack([np.eye(len(categories)), shares])
     indicators = codes[[position.get(x, -1) for x in column]]
     return indicators[:, 1:] if len(categories) == 2 else indicators

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -133,24 +134,31 @@ def _from_matrices(
         if n_features is None and len(np.unique(X.indices)) < X.shape[1]:
             content.notes.append("the highest index gives the width (--n-features to set it)")
     names = numbered_features(X.shape[1], first)
-    features = Table(cells=np.empty((0, len(names))), lines=np.empty(0), names=names)
-    if dropped := _positions(features, drop):
-        used = [j for j in range(len(names)) if j not in dropped]
-        X = X[:, used]
-    if not X.shape[1]:
-        raise ValueError("no feature is left beside the label")
     labelled, y, spelling = Column(table, 0).labels(exact=bool(_positions(table, categorical)))
-    return Dataset(
+    data = Dataset(
         X=X if labelled.all() else X[labelled],
         y=y,
         name=name,
-        feature_names=[names[j] for j in used] if dropped else names,
+        feature_names=names,
         label_name=table.names[0],
         notes=content.notes + table.notes + _unlabelled(table, labelled),
         known_by="index" if content.indexed else "position",
-        columns=[*names, table.names[0]],
         spelling=spelling,
     )
+    return without_features(data, drop)
+
+
+def without_features(data: Dataset, drop: Columns) -> Dataset:
+    """The data set without these features, given by name or by their index in `X`."""
+    names = data.feature_names
+    dropped = _positions(Table(cells=np.empty((0, 0)), lines=np.empty(0), names=names), drop)
+    if len(dropped) == len(names):
+        raise ValueError("no feature is left beside the label")
+    if not dropped:
+        return data
+    used = [j for j in range(len(names)) if j not in dropped]
+    columns = data.columns or [*names, data.label_name]
+    return replace(data, X=data.X[:, used], feature_names=[names[j] for j in used], columns=columns)
 
 
 def _positions(table: Table, columns: Columns) -> set[int]:

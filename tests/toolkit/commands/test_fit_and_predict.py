@@ -93,6 +93,7 @@ def test_columns_are_found(command, people, columns, header, rows):
         ("1,2\n3,4\n", "has 2 columns, but the model takes 3 or 4 or 5"),
         ("7,50,Oslo,30,31\n8,50,Oslo,30,45\n", "does not hold the model's classes"),
         ("50,2,30,-1\n50,2,30,1\n", "either the label or an unused column"),
+        ("dose,city,age\n" + "50,1,30\n" * 10, "none of the values that the model knows"),
         ("1 1:2\n", "text features"),
     ],
 )

@@ -80,6 +80,12 @@ def test_sets_that_need_no_file_are_the_published_ones(name):
     assert sorted(data.class_counts.values()) == known.class_counts
 
 
+def test_features_can_be_dropped_from_any_set():
+    data = load_dataset("iris", drop=[0, "petal width (cm)"])
+    assert_array_equal(data.X, load_dataset("iris").X[:, 1:3])
+    assert data.feature_names == ["sepal width (cm)", "petal length (cm)"]
+
+
 def test_every_published_set_loads_from_its_file(real_data):
     for name in published():
         assert load_dataset(name, real_data / "sets").source == "file"

@@ -57,6 +57,11 @@ def test_categories_come_from_the_training_rows_alone(convert):
     )
 
 
+def test_a_number_among_words_is_a_category():
+    X = np.array([[2], [4], ["more"]], dtype=object)
+    assert_allclose(preprocessor(X).fit_transform(X), np.eye(3))
+
+
 def test_only_the_commonest_categories_get_a_column():
     X = np.array([[f"word {i}"] for i in range(500)], dtype=object)
     assert preprocessor(X).fit_transform(X).shape == (500, 100)

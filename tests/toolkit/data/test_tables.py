@@ -114,6 +114,7 @@ REFUSED = {
     "holds '9_80'": CLEAN.replace("980.25", "9_80"),
     "holds '#DIV/0!'": CLEAN.replace("980.25", "#DIV/0!"),
     "holds '\\$1250.5'": text(rows=[HEADER, *(["$" + row[0], *row[1:]] for row in ROWS)]),
+    "holds '-'": "a,label\n" + "".join(f"{i}.5,x\n-,y\n-,x\n" for i in range(15)),
     "line 2 looks like units": text(rows=[HEADER, ["EUR", "points", ""], *ROWS]),
     "line 8 repeats the header": CLEAN + CLEAN,
     "could be 1.25 or 1250.*--decimal": "a;label\n1.250;x\n300;y\n",
