@@ -13,7 +13,7 @@ from marginlab.commands.console import parse_value, split_assignment
 from marginlab.commands.data_options import DATA_HELP, add_data_options, load_data
 from marginlab.commands.run_options import add_run_options, deliver, run_options
 from marginlab.experiments.design import TUNINGS
-from marginlab.experiments.entries import LOSS_PREFIX, as_classifier, bind_loss
+from marginlab.experiments.entries import LOSS_PREFIX, as_classifier, bind_loss, without_folders
 from marginlab.experiments.grids import default_grid
 from marginlab.experiments.noise import KINDS
 
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
         grids[name] = default_grid(model, fixed=values) | own
     result = ml.compare(
         models,
-        {name: load_data(name, args) for name in args.data},
+        without_folders({name: load_data(name, args) for name in args.data}),
         noise=[f"{kind}={level}" for kind, levels in args.noise for level in levels.split(",")],
         grids=grids,
         tuning=args.tuning,

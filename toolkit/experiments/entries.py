@@ -97,7 +97,14 @@ def read_datasets(datasets: Any, data_dir: str | os.PathLike[str] | None) -> dic
     if isinstance(datasets, tuple) and datasets and hasattr(datasets[0], "shape"):
         datasets = [datasets]
     named = _by_name(datasets, "data set", _dataset_name)
+    named = named if isinstance(datasets, Mapping) else without_folders(named)
     return {name: _as_dataset(name, data, data_dir) for name, data in named.items()}
+
+
+def without_folders(by_path: dict[str, Any]) -> dict[str, Any]:
+    """The same items by file name, unless it takes the folders to tell them apart."""
+    short = {os.path.basename(path): item for path, item in by_path.items()}
+    return short if len(short) == len(by_path) else by_path
 
 
 def _as_dataset(name: str, data: Any, data_dir: str | os.PathLike[str] | None) -> Dataset:

@@ -61,12 +61,17 @@ def reproduce(
                 except (FileNotFoundError, ValueError) as error:
                     missing[name] = str(error)
             if data:
-                tried = experiment.design.draws if draws is None else draws
-                design = replace(experiment.design, draws=tried, seed=seed, stability=False)
-                outcomes.append(_run(replace(experiment, design=design), data, runner))
+                outcomes.append(_run(_adjusted(experiment, draws, seed), data, runner))
     if not outcomes:
         raise FileNotFoundError(f"none of the data is here: {'; '.join(missing.values())}")
     return Reproduction(paper, budget, outcomes, missing)
+
+
+def _adjusted(experiment: Experiment, draws: int | None, seed: int) -> Experiment:
+    design = replace(experiment.design, seed=seed, stability=False)
+    if draws is None:
+        return replace(experiment, design=design)
+    return replace(experiment, design=replace(design, draws=draws), nested_draws=None)
 
 
 def _run(experiment: Experiment, whole: dict[str, Dataset], runner: Runner) -> Outcome:
@@ -81,10 +86,7 @@ def _run(experiment: Experiment, whole: dict[str, Dataset], runner: Runner) -> O
     ours = run_comparison(*given, design, runner)
     if design.tuning == "nested":
         return Outcome(experiment, rows, ours, ours)
-    # Fresh folds reuse one search, so their nested figure gets one round of searches too.
-    repeats = 1 if design.tuning == "fresh-folds" else design.repeats
-    nested = run_comparison(*given, replace(design, tuning="nested", repeats=repeats), runner)
-    return Outcome(experiment, rows, ours, nested)
+    return Outcome(experiment, rows, ours, run_comparison(*given, experiment.nested_design, runner))
 
 
 def _sample(data: Dataset, rows: int | None, seed: int) -> Dataset:

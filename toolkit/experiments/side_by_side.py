@@ -32,6 +32,15 @@ class Outcome:
     ours: Comparison
     nested: Comparison
 
+    @property
+    def method(self) -> str:
+        """How the figures were obtained."""
+        if self.nested is self.ours:
+            return str(self.ours.design)
+        design = self.nested.design
+        points = f"up to {design.draws}" if design.draws else "all"
+        return f"{self.ours.design} Nested: {design.inner_folds} inner folds, {points} points."
+
     def trouble(self) -> list[Section]:
         """The errors and warnings of both runs."""
         return [
@@ -76,7 +85,7 @@ class Reproduction(Report):
         experiments = {
             outcome.experiment.name: {
                 "about": outcome.experiment.about,
-                "method": str(outcome.experiment.design),
+                "method": outcome.method,
                 "searches": outcome.ours.searches().splitlines(),
                 "trouble": {part.heading: part.code.splitlines() for part in outcome.trouble()},
             }
@@ -94,7 +103,7 @@ class Reproduction(Report):
         sections = []
         for outcome in self.outcomes:
             experiment, frame = outcome.experiment, self._frame(outcome)
-            method = f"{experiment.about} {experiment.design}"
+            method = f"{experiment.about} {outcome.method}"
             sections.append(Section(experiment.name, method, code=outcome.ours.searches()))
             rankings = {} if experiment.timed else outcome.nested.rankings()
             for noise, part in frame.groupby("noise", sort=False):

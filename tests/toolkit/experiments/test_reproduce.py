@@ -41,7 +41,11 @@ def test_the_generalized_pinball_grid_lacks_only_the_points_that_lose_a_plane():
 
 def test_figures_stand_beside_the_printed_ones_and_missing_sets_are_listed():
     result = ml.reproduce(
-        "nonparallel", only="linear", datasets=["wdbc", "sonar"], draws=2, download=False
+        "nonparallel",
+        only=["linear", "linear-noise"],
+        datasets=["wdbc", "sonar"],
+        draws=2,
+        download=False,
     )
     frame = result.to_frame().set_index(["table", "model"])
     assert list(result.missing) == ["sonar"] and set(frame["dataset"]) == {"wdbc"}

@@ -22,7 +22,8 @@ class Experiment:
     """`about` says what is run, and what had to be chosen because the paper leaves it open.
 
     `tables` numbers the printed table of each noise level. A set with more than `max_rows` rows is
-    sampled. A `timed` experiment runs alone in this process and reuses nothing.
+    sampled. The nested searches, which cost many times the paper's one, try `nested_draws` points
+    if that is set. A `timed` experiment runs alone in this process and reuses nothing.
     """
 
     name: str
@@ -33,7 +34,15 @@ class Experiment:
     noises: Sequence[Noise] = (Noise(),)
     tables: Sequence[int] = ()
     max_rows: int | None = None
+    nested_draws: int | None = None
     timed: bool = False
+
+    @property
+    def nested_design(self) -> Design:
+        # Fresh folds reuse one search, so their nested figure gets one round of searches too.
+        repeats = 1 if self.design.tuning == "fresh-folds" else self.design.repeats
+        draws = self.nested_draws or self.design.draws
+        return replace(self.design, tuning="nested", repeats=repeats, draws=draws)
 
 
 def noises(kind: str, *levels: float) -> list[Noise]:

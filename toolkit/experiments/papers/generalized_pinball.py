@@ -54,7 +54,7 @@ def experiments(quick: bool) -> list[Experiment]:
         name: Entry(ml.model(name, rule="sum"), grid(name))
         for name in ("sp-tbsvm", "gp-tbsvm", "sgp-tbsvm")
     }
-    widths = {"features__gamma": [0.003, 0.01, 0.03, 0.1, 0.3]}
+    widths = {"features__gamma": [0.1, 0.3, 1.0, 3.0]}
     fourier = {
         name: Entry(
             Pipeline([("features", RBFSampler()), ("twin", entry.estimator)]),
@@ -68,11 +68,12 @@ def experiments(quick: bool) -> list[Experiment]:
     )
     fixed = Experiment(
         name="linear",
-        about="Linear models, sum rule, random search. Ours: standardised features, the number of "
+        about="Linear models, sum rule, random search. Ours: features on [0, 1], the number of "
         "draws, and no draw with eps1 >= tau1.",
         sets=sets,
         models=linear,
-        design=Design(tuning="same-folds", draws=40 if quick else 1000),
+        design=Design(tuning="same-folds", draws=400 if quick else 2000, scale="minmax"),
+        nested_draws=40 if quick else None,
         tables=[3],
     )
     kernel = replace(
@@ -80,7 +81,8 @@ def experiments(quick: bool) -> list[Experiment]:
         name="kernel",
         about="The linear models on random Fourier features. Ours: 100 features, and the widths.",
         models=fourier,
-        design=replace(fixed.design, draws=10 if quick else 1000),
+        design=replace(fixed.design, draws=40 if quick else 2000),
+        nested_draws=10 if quick else None,
         tables=[5],
         max_rows=1000 if quick else None,
     )
@@ -90,7 +92,7 @@ def experiments(quick: bool) -> list[Experiment]:
             experiment,
             name=f"{experiment.name}-fresh",
             about=f"The parameters that {experiment.name} chose, on new splits.",
-            design=replace(experiment.design, tuning="fresh-folds", repeats=3 if quick else 50),
+            design=replace(experiment.design, tuning="fresh-folds", repeats=5 if quick else 50),
             tables=[table],
         )
 

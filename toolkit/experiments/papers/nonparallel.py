@@ -28,34 +28,43 @@ def entries(multiclass: str, penalties: list[float], widths: list[float]) -> dic
         if widths:
             grid["gamma"] = [1 / (2 * width**2) for width in widths]
         model = ml.model(name, kernel="rbf" if widths else "linear", multiclass=multiclass)
-        found[name] = Entry(model, grid)
+        found[name] = Entry(model.set_params(rule="raw") if name == "twsvm" else model, grid)
     return found
 
 
 def experiments(quick: bool) -> list[Experiment]:
     linear = Experiment(
         name="linear",
-        about="Linear models. Ours: features on [0, 1]; the values of tau and eps; three classes "
-        "by the binary tree that the paper uses for faces.",
+        about="Linear models. Ours: features on [0, 1]; the values of tau and eps; the paper's "
+        "unnormalised rule for twsvm too; three classes by the binary tree that it uses for faces.",
         sets=published(
             *("australian", "heart", "iris", "bupa", "sonar", "vote", "wdbc"),
             *("wine", "wpbc", "haberman", "ionosphere", "pima", "blood", "balance"),
         ),
         models=entries("tree", PENALTIES, []),
-        design=Design(tuning="same-folds", draws=40 if quick else None, scale="minmax"),
-        noises=noises("variance", 0, 0.05),
-        tables=[2, 3],
+        design=Design(tuning="same-folds", inner_folds=3 if quick else 5, scale="minmax"),
+        nested_draws=20 if quick else None,
+        tables=[2],
     )
+    noisy = replace(
+        linear,
+        name="linear-noise",
+        about="As linear, with noise on all rows.",
+        design=replace(linear.design, draws=60 if quick else None),
+        noises=noises("variance", 0.05),
+        tables=[3],
+    )
+    grids = (powers(2, -2, 4, 2), powers(2, -1, 1)) if quick else (PENALTIES, PENALTIES)
     kernel = replace(
         linear,
         name="kernel",
         about="As linear, with the RBF kernel.",
-        models=entries(
-            "tree", *((powers(2, -2, 4, 2), powers(2, -1, 1)) if quick else [PENALTIES] * 2)
-        ),
-        design=replace(linear.design, draws=6, inner_folds=2) if quick else linear.design,
+        models=entries("tree", *grids),
+        design=replace(linear.design, draws=12, inner_folds=2) if quick else linear.design,
+        nested_draws=4 if quick else None,
+        noises=noises("variance", 0, 0.05),
         tables=[4, 5],
-        max_rows=200 if quick else None,
+        max_rows=350 if quick else None,
     )
     tree = {"decision-tree": Entry(as_classifier("decision-tree"), {})}
     nmf = Entry(as_classifier("nmf").set_params(nmf__n_components=40), {})
@@ -64,7 +73,7 @@ def experiments(quick: bool) -> list[Experiment]:
         about="Its Figure 3: five pictures of each person train and five test, on the pixels. "
         "Ours: linear models; the tree's splits; NMF has 40 factors and one nearest neighbour.",
         sets=published("orl_faces"),
-        models=entries("tree", powers(2, -8, -4, 2) if quick else PENALTIES, [])
+        models=entries("tree", powers(2, -8, 0, 4) if quick else PENALTIES, [])
         | tree
         | {"nmf": nmf},
         design=replace(
@@ -72,18 +81,17 @@ def experiments(quick: bool) -> list[Experiment]:
             folds=StratifiedShuffleSplit(1, test_size=0.5),
             repeats=1 if quick else 5,
             inner_folds=2 if quick else 5,
-            draws=3 if quick else None,
+            draws=9 if quick else None,
         ),
         noises=noises("pixel", 0, 0.05),
     )
     defects = replace(
-        linear,
+        noisy,
         name="defects",
         about="Its Table 7: 3,718 steel surface defects with 18 features, one class against the "
         "rest. We know of no public copy.",
         sets=published("steel_defects"),
         models=tree | entries("ovr", PENALTIES, []),
-        noises=noises("variance", 0.05),
         tables=[],
     )
-    return [linear, kernel, faces, defects]
+    return [linear, noisy, kernel, faces, defects]

@@ -45,10 +45,11 @@ def experiments(quick: bool) -> list[Experiment]:
             tuning="same-folds",
             folds=5 if quick else 10,
             inner_folds=2 if quick else 5,
-            draws=6 if quick else None,
+            draws=16 if quick else None,
             scale="minmax",
         ),
         noises=noises("rows", 0, 0.1, 0.3),
+        nested_draws=4 if quick else None,
         tables=[2, 3, 4],
     )
     outliers = replace(
