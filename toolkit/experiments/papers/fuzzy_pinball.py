@@ -36,7 +36,7 @@ def experiments(quick: bool) -> list[Experiment]:
             design=replace(
                 held_out,
                 folds=StratifiedShuffleSplit(1, test_size=10_000),
-                repeats=10 if quick else 100,
+                repeats=20 if quick else 100,
                 draws=4 if quick else None,
                 scale=None,
             ),
@@ -73,10 +73,11 @@ def experiments(quick: bool) -> list[Experiment]:
                 folds=5 if quick else 10,
                 repeats=1 if quick else 10,
                 inner_folds=2 if quick else 5,
-                draws=6 if quick else None,
+                draws=16 if quick else None,
                 scale="minmax",
             ),
             noises=noises("variance", 0, 0.05, 0.1),
-            max_rows=200 if quick else None,
+            max_rows=300 if quick else None,
+            nested_draws=6 if quick else None,
         ),
     ]

@@ -50,7 +50,7 @@ def experiments(quick: bool) -> list[Experiment]:
         linear,
         name="linear-noise",
         about="As linear, with noise on all rows.",
-        design=replace(linear.design, draws=60 if quick else None),
+        design=replace(linear.design, draws=200 if quick else None),
         noises=noises("variance", 0.05),
         tables=[3],
     )
@@ -60,11 +60,10 @@ def experiments(quick: bool) -> list[Experiment]:
         name="kernel",
         about="As linear, with the RBF kernel.",
         models=entries("tree", *grids),
-        design=replace(linear.design, draws=12, inner_folds=2) if quick else linear.design,
+        design=replace(linear.design, draws=16, inner_folds=2) if quick else linear.design,
         nested_draws=4 if quick else None,
         noises=noises("variance", 0, 0.05),
         tables=[4, 5],
-        max_rows=350 if quick else None,
     )
     tree = {"decision-tree": Entry(as_classifier("decision-tree"), {})}
     nmf = Entry(as_classifier("nmf").set_params(nmf__n_components=40), {})

@@ -40,7 +40,7 @@ def experiments(quick: bool) -> list[Experiment]:
         tuning="same-folds",
         folds=5 if quick else 10,
         inner_folds=2 if quick else 5,
-        draws=6 if quick else None,
+        draws=10 if quick else None,
         scale="minmax",
     )
     uci = published("german", "haberman", "cmc", "fertility", "wpbc", "ionosphere", "bupa")
@@ -52,7 +52,8 @@ def experiments(quick: bool) -> list[Experiment]:
         models={name: entry(name) for name in MODELS},
         design=design,
         noises=noises("variance", 0, 0.05, 0.1),
-        max_rows=150 if quick else None,
+        max_rows=200 if quick else None,
+        nested_draws=4 if quick else None,
     )
     shapes = {"art1": generated("art1"), "half_moons": generated("half_moons")}
     crossing = {}
