@@ -13,13 +13,17 @@ VERDICTS = ("refuted", "unknown", "holds", "proved")
 
 @dataclass(frozen=True)
 class Outcome:
-    """The verdict on `observed <= bound`, or on `observed >= bound` if `relation` says so."""
+    """The verdict on `observed <= bound`, or on `observed >= bound` if `relation` says so.
+
+    `order` is the observed order of convergence, where the claim is about one.
+    """
 
     observed: float
     bound: float
     verdict: str
     note: str = ""
     relation: str = "<="
+    order: float | None = None
 
     def noting(self, note: str) -> "Outcome":
         """The same outcome, with `note` before its own."""
@@ -68,3 +72,9 @@ def between(
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     """The outcome with the weakest verdict and, among those, the one nearest to its bound."""
     return min(outcomes, key=lambda outcome: (VERDICTS.index(outcome.verdict), -outcome.strain))
+
+
+def agree(observed: float, expected: float, tolerance: float, error: float = 0.0) -> Outcome:
+    """Decide |observed - expected| <= tolerance. The note gives the two values."""
+    outcome = at_most(abs(observed - expected), tolerance, error)
+    return outcome.noting(f"{observed:.6g} against {expected:.6g}")

@@ -1,0 +1,127 @@
+"""The claims of Li and Lv, "Smooth twin bounded support vector machine with pinball loss".
+
+L is the pinball loss and phi its CHKS smoothing of width eps.
+"""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from marginlab.formulations import losses
+from marginlab.solvers.papers import Objective
+from marginlab.verification.bench import KERNELS, Bench, model
+from marginlab.verification.checks import Checks
+from marginlab.verification.outcome import Outcome, at_most, worst
+from marginlab.verification.theorems import smoothing
+from marginlab.verification.theorems.smoothing import Smoothing, sampled_gap, with_proof
+
+checks = Checks("smooth-pinball")
+TAUS, WIDTHS = (0.0, 0.1, 0.5, 1.0), (1.0, 0.1, 1e-3, 1e-6)
+# The largest |u| |L'(u) - smooth'(u)|, per unit of width and rounded up. Because subdifferentials
+# are monotone, it bounds the distance between minimisers more sharply than the loss gap does.
+CHKS_PULL, SOFTPLUS_PULL = 0.6006, 0.557
+# The largest (softplus(u)^2 - max(u, 0)^2) / 2 at alpha = 1, rounded up.
+SQUARED_SOFTPLUS_GAP = 0.3659
+
+CHKS = Smoothing("pin-sgtbsvm", ("pin-gtbsvm", {}), lambda eps: {"eps": eps}, 2, CHKS_PULL)
+SOFTPLUS = Smoothing(
+    "pin-psgtbsvm", ("pin-gtbsvm", {}), lambda w: {"alpha": 1 / w}, 2 * np.log(2), SOFTPLUS_PULL
+)
+
+
+@checks.theorem("Theorem 1(2)", "pin-sgtbsvm pin-sgtwsvm sp-tbsvm", "0 <= phi - L <= 2 eps", True)
+def loss_gap(bench: Bench) -> Outcome:
+    """For all u, tau and eps. The bound is attained at u = 0."""
+    phi, L = losses.chks, losses.pinball
+    sampled = (
+        sampled_gap(phi(tau=tau, eps=eps), L(tau=tau), 2 * eps)
+        for tau, eps in product(TAUS, WIDTHS)
+    )
+    return with_proof(sampled, "0 <= phi - L <= 2*eps", phi=phi, L=L)
+
+
+@checks.theorem("Theorem 1(2)", "pin-sgtbsvm pin-gtbsvm", "0 <= objective gap <= 2 c1 m2 eps")
+def objective_gap(bench: Bench) -> Outcome:
+    return CHKS.objectives(bench)
+
+
+@checks.theorem("Theorem 1(1)", "pin-sgtbsvm pin-sgtwsvm", "phi is smooth and convex", True)
+def smoothness(bench: Bench) -> Outcome:
+    instances = [losses.chks(tau=tau, eps=eps) for tau, eps in product(TAUS, (1, 0.01))]
+    return smoothing.smooth_and_convex(losses.chks, np.inf, instances)
+
+
+@checks.theorem("Theorem 1(3)", "pin-sgtbsvm", "unique minimiser: sigma <= curvature")
+def uniqueness(bench: Bench) -> Outcome:
+    return smoothing.strong_convexity(bench.solve(model("pin-sgtbsvm", eps=0.1)))
+
+
+@checks.theorem("Theorem 2", "pin-sgtbsvm pin-gtbsvm", "|dz|^2 <= 0.6006 c1 m2 eps / sigma")
+def distance(bench: Bench) -> Outcome:
+    """What remains of Theorem 2 at a fixed eps; sigma = c3 + lambda_min(H'H)."""
+    return CHKS.everywhere(bench, CHKS.distance)
+
+
+@checks.theorem("Theorem 2", "pin-sgtbsvm pin-gtbsvm", "|dz|^2 -> 0 as eps -> 0")
+def convergence(bench: Bench) -> Outcome:
+    return CHKS.convergence(bench)
+
+
+@checks.theorem("Theorem 2", "pin-sgtbsvm", "Newton-Armijo never raises the objective")
+def newton_descent(bench: Bench) -> Outcome:
+    fits = (model("pin-sgtbsvm", eps=0.01, kernel=kernel) for kernel in KERNELS)
+    options = {"continuation": False}
+    return smoothing.descent(r for fit in fits for r in bench.solve(fit, "newton", options=options))
+
+
+@checks.theorem("Theorem 2", "pin-sgtbsvm", "Newton: a 10 times nearer start ends 100 times nearer")
+def newton_order(bench: Bench) -> Outcome:
+    """One Newton step from each of two points near the minimiser, one ten times nearer."""
+    outcomes = []
+    for result in bench.solve(model("pin-sgtbsvm", eps=0.1), "newton"):
+        objective = Objective(result.problem)
+
+        def step(z: np.ndarray, objective: Objective = objective) -> np.ndarray:
+            return z + objective.newton_direction(z, objective.gradient(z))
+
+        best = step(step(result.solution.z))
+        d = np.random.default_rng(0).standard_normal(len(best))
+        # Violations move by a hundredth of eps, over which the curvature changes little.
+        d *= 1e-3 / np.abs(result.problem.values(d[:-1], d[-1])).max()
+        far, near = (np.linalg.norm(step(best + size * d) - best) for size in (1, 0.1))
+        outcome = at_most(near / far, 10**-1.9, 1e-14 * np.linalg.norm(best) / far)
+        outcomes.append(replace(outcome, order=float(np.log10(far / near))))
+    return worst(outcomes)
+
+
+@checks.theorem(
+    "section 2.4", "pin-psgtbsvm pin-psgtwsvm", "0 <= softplus - L <= 2 ln2/alpha", True
+)
+def softplus_gap(bench: Bench) -> Outcome:
+    """Not in the paper. At its alpha = 5 the gap is 0.28, against 2e-6 for phi at its eps."""
+    pair, L = losses.softplus_pair, losses.pinball
+    sampled = (
+        sampled_gap(pair(tau=tau, alpha=1 / width), L(tau=tau), SOFTPLUS.gap * width)
+        for tau, width in product(TAUS, WIDTHS)
+    )
+    return with_proof(sampled, "0 <= pair - L <= 2*log(2)/alpha", pair=pair, L=L)
+
+
+@checks.theorem("section 2.4", "pin-psgtbsvm", "softplus: |dz|^2 -> 0 as alpha grows")
+def softplus_convergence(bench: Bench) -> Outcome:
+    return SOFTPLUS.convergence(bench)
+
+
+@checks.theorem("(5), (7)", "ssvm", "SSVM: loss gap and |dz|^2 / (C m) <= 0.3659 / alpha^2")
+def ssvm_bound(bench: Bench) -> Outcome:
+    """Against the squared hinge, which is L2-FSVM with all memberships 1. The width is alpha^-2."""
+    gap, exact = SQUARED_SOFTPLUS_GAP, ("l2-fsvm", {"membership": lambda X, y: np.ones(len(y))})
+    ssvm = Smoothing("ssvm", exact, lambda width: {"alpha": width**-0.5}, gap, gap)
+    sampled = (
+        sampled_gap(
+            losses.squared_softplus(alpha=alpha), losses.squared_hinge, gap / alpha**2, 0.99
+        )
+        for alpha in (1, 5, 100)
+    )
+    return worst([*sampled, ssvm.everywhere(bench, ssvm.distance)])
