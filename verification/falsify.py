@@ -182,7 +182,7 @@ class _Space:
                     if allowed[0] <= value <= allowed[1]:
                         yield replace(case, parameters=case.parameters | {name: value})
         for index in np.ndindex(X.shape):
-            for value in _rounder(X[index]):
+            for value in _rounder(float(X[index])):
                 changed = X.copy()
                 changed[index] = value
                 yield replace(case, X=changed)

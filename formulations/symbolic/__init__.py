@@ -19,6 +19,8 @@ def read_formula(formula: Any, where: str) -> tuple[str, tuple[str, ...]]:
     text = parse.as_text(formula)
     parse.expression(text)
     parse.conditions(where)
+    if "u" not in parse.names_in(text):
+        raise ValueError(f"{text!r} does not use u: write a loss in the violation u = 1 - y f(x)")
     names = tuple(name for name in parse.names_in(text) if name != "u")
     for name in parse.names_in(where):
         if name not in names:

@@ -9,11 +9,11 @@ from typing import Any
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction, InverseHyperbolicFunction
 
-from marginlab.formulations.symbolic.parse import U
+from marginlab.formulations.symbolic.parse import U, raised
 
 # The highest power of exp(t) or of a root that is treated as a polynomial.
 SMALL_POWER = 8
-_MOST_STEPS = 1_500_000
+_MOST_STEPS = 1_000_000
 # Roots without a closed form: symbol -> (its equation in u, a rational below, a rational above).
 ROOTS: dict[Any, tuple[Any, Any, Any]] = {}
 
@@ -57,6 +57,13 @@ def briefly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
 def parameters(*expressions: Any) -> set[Any]:
     """The free symbols other than u."""
     return {x for e in expressions for x in e.free_symbols if x != U and x not in ROOTS}
+
+
+def at(g: Any, point: Any) -> Any:
+    """g with `point` in place of u."""
+    if g == U or not g.has(U):
+        return point if g == U else g
+    return (raised if g.is_Pow else g.func)(*(at(arg, point) for arg in g.args))
 
 
 def elementary(e: Any) -> Any:
@@ -145,13 +152,13 @@ def _mask(g: Any) -> tuple[Any, dict[Any, Any]]:
     return masked, {symbol: x for x, symbol in names.items()}
 
 
+@lru_cache(maxsize=4096)
 def is_zero(e: Any) -> bool:
     """True only if e is exactly zero."""
     if e == 0 or any(base == 0 for base, _ in factors(e)):
         return True
     for root in e.free_symbols & ROOTS.keys():
-        equation = ROOTS[root][0].xreplace({U: root})
-        return is_multiple(e, equation)
+        return is_multiple(e, at(ROOTS[root][0], root))
     try:
         return bool(e.is_number and briefly(sp.simplify, sp.expand_log(e, factor=True)) == 0)
     except Undecided:

@@ -76,7 +76,7 @@ def _corner(shape: Shape, knot: Knot) -> Corner:
 
 
 def _best_form(segment: Segment, order: int) -> tuple[Any, Any, float]:
-    """The most accurate form of a derivative, the plain form, and the digits that the first loses."""
+    """A derivative's most accurate form, its plain form, and the digits that the first loses."""
     exact = segment.formula
     for _ in range(order):
         exact = derivative(exact)

@@ -19,6 +19,7 @@ from marginlab.formulations.symbolic.algebra import (
     GAVE_UP,
     ROOTS,
     Undecided,
+    at,
     briefly,
     derivative,
     elementary,
@@ -35,7 +36,7 @@ from marginlab.formulations.symbolic.intervals import (
     signs_of,
     truth_of,
 )
-from marginlab.formulations.symbolic.parse import U
+from marginlab.formulations.symbolic.parse import U, raised
 from marginlab.formulations.symbolic.roots import roots
 
 POSITIVE, ZERO, NEGATIVE = frozenset({1}), frozenset({0}), frozenset({-1})
@@ -88,25 +89,25 @@ class Line:
     def value_at(self, g: Any, point: Any) -> Any:
         """g at a point, with its switches settled there where possible."""
         try:
-            g = _resolve(g, lambda s: self.constant_signs(s.xreplace({U: point})))
+            g = _resolve(g, lambda s: self.constant_signs(at(s, point)))
         except _Unresolved:
             if not parameters(g, point):
                 raise
-        return g.xreplace({U: point})
+        return at(g, point)
 
     def end_value(self, g: Any, end: Any, side: int) -> Any:
         """The limit of a smooth g at `end`, from the right (`side` 1) or the left (-1)."""
         if not g.has(U):
             return g
         if not end.is_infinite and self.is_regular(g, end):
-            return g.xreplace({U: end})
+            return at(g, end)
         if parameters(g, end) or end in ROOTS:
             # SymPy's limits hold only for generic parameters; u**p at 0 is the one safe case.
             scale, power = g.as_independent(U, as_Add=False)
             base, exponent = power.as_base_exp()
             vanishes = base.is_polynomial(U) and not exponent.has(U) and not end.is_infinite
             if vanishes and self.constant_signs(exponent) <= NONNEGATIVE:
-                return scale * base.xreplace({U: end}) ** exponent
+                return scale * raised(at(base, end), exponent)
             raise Undecided
         return limit(g, end, side)
 
@@ -115,7 +116,7 @@ class Line:
         for node in sp.postorder_traversal(g):
             if node.func == sp.log or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)):
                 allowed = NONZERO if node.is_Pow and node.exp.is_Integer else POSITIVE
-                if not self.constant_signs(node.args[0].xreplace({U: point})) <= allowed:
+                if not self.constant_signs(at(node.args[0], point)) <= allowed:
                     return False
         return True
 
@@ -292,7 +293,7 @@ class Line:
     def _ask(self, e: Any, inside: list[Any]) -> Signs:
         key = (e, *inside)
         if key not in self._known:
-            possible = set()
+            possible: set[int] = set()
             for sign in (-1, 1, 0):
                 if (left := self.deadline - time.monotonic()) < 0:
                     raise Undecided
@@ -374,7 +375,7 @@ def _resolve(g: Any, signs: Callable[[Any], Signs]) -> Any:
         return g
     if isinstance(g, sp.Piecewise):
         for value, condition in g.args:
-            unsure = []
+            unsure: list[Any] = []
 
             def strictly(s: Any, unsure: list[Any] = unsure) -> Signs:
                 s = _resolve(s, signs)

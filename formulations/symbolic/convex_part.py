@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from marginlab.formulations.arrays import Array
 from marginlab.formulations.losses.form import FAR, Form
@@ -24,7 +23,7 @@ def rising_pieces(
 ) -> list[tuple[float, float, float, float]]:
     """The `PiecewiseForm` pieces of the convex part of a piecewise quadratic.
 
-    `quadratics` has (l'', l'(0)) of each segment. For a convex loss they sum to it, up to a constant.
+    `quadratics` has (l'', l'(0)) of each segment. A convex loss is their sum plus a constant.
     """
     bends, dropped = [], 0.0  # (start, end, slope before, slope after, soft, point of slope 0)
     ends = [Corner(-np.inf, 0, 0, -np.inf), *corners, Corner(np.inf, 0, np.inf, 0)]
@@ -103,7 +102,9 @@ def _inflections(loss: Form, grid: Array, knots: list[float]) -> list[float]:
     bend = np.sign(np.nan_to_num(loss.second_derivative(grid)))
     grid, bend = grid[bend != 0], bend[bend != 0]
     turns = (bend[:-1] != bend[1:]) & (np.diff(np.searchsorted(sorted(knots), grid)) == 0)
-    return [
-        brentq(lambda x: float(loss.second_derivative(np.array(x))), a, b, xtol=1e-18, disp=False)
-        for a, b in zip(grid[:-1][turns], grid[1:][turns], strict=True)
-    ]
+    low, high, before = grid[:-1][turns], grid[1:][turns], bend[:-1][turns]
+    for _ in range(60):
+        middle = (low + high) / 2
+        short = np.sign(loss.second_derivative(middle)) == before
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return low.tolist()

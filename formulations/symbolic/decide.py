@@ -1,6 +1,5 @@
-"""Settle a condition for all values that the hypotheses allow: by proof, or by a checked witness."""
+"""Settle a condition for all allowed values: by a proof, or by a rechecked witness."""
 
-import random
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -12,6 +11,7 @@ from marginlab.formulations.symbolic import smt
 from marginlab.formulations.symbolic.algebra import (
     GAVE_UP,
     Undecided,
+    at,
     derivative,
     elementary,
     parameters,
@@ -19,10 +19,9 @@ from marginlab.formulations.symbolic.algebra import (
 from marginlab.formulations.symbolic.calculus import Crossing, Line
 from marginlab.formulations.symbolic.intervals import ALLOWED, truth_at
 from marginlab.formulations.symbolic.parse import Parsed, U
+from marginlab.formulations.symbolic.region import Point, Region, lowest_points
 from marginlab.formulations.symbolic.roots import closed_form_roots
 
-Point = dict[Any, Any]
-_ROUND = [sp.Rational(x) for x in ("0", "1", "1/2", "2", "1/10", "10", "3/2", "1/1000", "1000")]
 _ALGEBRA = "exact real algebra (z3)"
 _ORDER = "exact real algebra with order facts about exp and log (z3)"
 _CALCULUS = "splitting at the kinks, monotonicity and interval arithmetic"
@@ -38,62 +37,20 @@ class Outcome(NamedTuple):
     witness: Point | None = None
 
 
-class Region:
-    """The values that the hypotheses allow. Raises ValueError if there are provably none."""
-
-    def __init__(self, *hypotheses: Parsed) -> None:
-        parts = [c for parsed in hypotheses for c in (*parsed.domain, parsed.value)]
-        self.hypotheses = [c for part in parts for c in sp.And.make_args(elementary(part))]
-        self.symbols = set().union(*(c.free_symbols for c in self.hypotheses))
-        answer = smt.solve(self.hypotheses, 2.0)
-        if answer.impossible:
-            raise ValueError("the hypotheses contradict each other: no values satisfy them all")
-        self.example: Point | None = None
-        self.example = answer.point if answer.point and self.contains(answer.point) else None
-        if self.example is None:
-            self.example = next(self.points(self.symbols), None)
-        # Without an allowed point, a proof might be about nothing.
-        self.inhabited = self.example is not None or (answer.exact and answer.point is not None)
-
-    def contains(self, point: Point) -> bool:
-        return all(truth_at(c, point) for c in self.hypotheses)
-
-    def points(self, symbols: set[Any]) -> Iterator[Point]:
-        """Seeded allowed points: round values, then every scale. Ends when they get too rare."""
-        draw = random.Random(0)
-        order = sorted(symbols | self.symbols, key=str)
-        point = dict.fromkeys(order, sp.S.One) | (self.example or {})
-        inside, misses = self.contains(point), 0
-        if inside:
-            yield point
-        # One coordinate at a time, so that many hypotheses need not be met at once by luck.
-        while order and misses < 300:
-            moved = point
-            for symbol in order:
-                trial = moved | {symbol: _draw(draw, moved[symbol])}
-                if not inside or symbol not in self.symbols or self.contains(trial):
-                    moved = trial
-            if moved != point and (inside or self.contains(moved)):
-                point, inside, misses = moved, True, 0
-                yield point
-            else:
-                misses += 1
-
-
-def _draw(draw: random.Random, current: Any) -> Any:
-    sign, kind = draw.choice((1, -1)), draw.random()
-    if kind < 0.3:
-        return sign * draw.choice(_ROUND)
-    if kind < 0.4 and current.is_Rational and current.q < 10**12:
-        return current + sp.Rational(sign, 10 ** draw.randint(1, 6))
-    decades = draw.randint(-1, 1) if kind < 0.8 else draw.randint(-9, 12)
-    return sign * sp.Rational(draw.randint(1, 99), 20) * sp.Integer(10) ** decades
-
-
 def decide(claim: Parsed, region: Region, seconds: float) -> Outcome:
     """The final outcome of `attempts`."""
     *_, outcome = attempts(claim, region, seconds)
     return outcome
+
+
+def quick_witness(condition: Any, region: Region, seconds: float) -> Point | None:
+    """A simple point at which the condition fails, if a little sampling finds one."""
+    search = _Search(Parsed(condition, {}), region, time.monotonic() + seconds)
+    try:
+        search.sample(_FEWEST_SAMPLES, seconds)
+    except _Refuted as refuted:
+        return search.simplest(refuted.at)
+    return None
 
 
 def attempts(claim: Parsed, region: Region, seconds: float) -> Iterator[Outcome]:
@@ -103,9 +60,11 @@ def attempts(claim: Parsed, region: Region, seconds: float) -> Iterator[Outcome]
         search.sample(2 * _FEWEST_SAMPLES, seconds / 8)
         for step in (
             lambda: search.by_algebra(min(0.4, seconds / 8)),
+            lambda: search.descend(2, seconds / 20),
             lambda: search.by_calculus(seconds / 3),
             lambda: search.by_algebra(min(2.5, seconds / 8)),
             lambda: search.sample(1500, seconds / 8),
+            lambda: search.descend(30, seconds / 10),
             lambda: search.along_lines(seconds / 6),
             lambda: search.by_algebra(seconds),
         ):
@@ -120,8 +79,8 @@ def attempts(claim: Parsed, region: Region, seconds: float) -> Iterator[Outcome]
 
 
 class _Refuted(Exception):
-    def __init__(self, at: Point) -> None:
-        self.at = at
+    def __init__(self, point: Point) -> None:
+        self.at = point
 
 
 class _Search:
@@ -165,10 +124,10 @@ class _Search:
             raise _Refuted(point)
         return bool(truth)
 
-    def try_candidate(self, point: Point) -> None:
+    def try_candidate(self, point: Point, exactly: bool = True) -> None:
         point = dict.fromkeys(self.symbols, sp.S.One) | point
         if self.region.contains(point):
-            self.test(point)
+            self.test(point, exactly)
 
     def simplest(self, witness: Point) -> Point:
         """A witness that is easier to read: each value in turn is made rounder while it can be."""
@@ -193,10 +152,21 @@ class _Search:
             self.passed += self.test(point, exactly=not self.symbols)
             if index < 4 * len(centres):
                 centre = centres[index % len(centres)]
-                if centre.is_rational_function() and (at := centre.xreplace(point)).is_Rational:
-                    self.try_candidate(point | {U: at})
+                if centre.is_rational_function() and (u := centre.xreplace(point)).is_Rational:
+                    self.try_candidate(point | {U: u})
             if time.monotonic() > stop:
                 break
+
+    def descend(self, lines: int, seconds: float) -> None:
+        """Fix the parameters and minimise each inequality's margin along u."""
+        stop = time.monotonic() + self.left(seconds)
+        margins = [c.gts - c.lts for c in self.open if c.has(U) and hasattr(c, "gts")]
+        for point in islice(self.region.points(self.symbols), lines if self.symbols - {U} else 1):
+            for margin in margins:
+                if time.monotonic() > stop:
+                    return
+                for candidate in lowest_points(margin, point):
+                    self.try_candidate(candidate, exactly=False)
 
     def by_algebra(self, seconds: float) -> None:
         for condition in list(self.open):
@@ -277,7 +247,7 @@ def _at_touching_points(line: Line, g: Any, low: Any, high: Any, allowed: Any) -
     if 0 in allowed and not parameters(g, low, high) and sp.count_ops(g) < 12:
         for x in closed_form_roots(derivative(g)):
             inside = all(line.constant_signs(gap) == {1} for gap in (x - low, high - x))
-            if inside and x.is_real and line.constant_signs(g.xreplace({U: x})) == {0}:
+            if inside and x.is_real and line.constant_signs(at(g, x)) == {0}:
                 return [(low, x), (x, high)]
     return [(low, high)]
 

@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -101,6 +100,16 @@ def names_in(text: str) -> list[str]:
     names = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
     names.sort(key=lambda node: node.col_offset)
     return list(dict.fromkeys(node.id for node in names if node.id not in _CONSTANTS))
+
+
+def raised(base: Any, exponent: Any) -> Any:
+    """base**exponent, prime by prime: SymPy takes 12**0.123456789 through a billion digits."""
+    scale, rest = base.as_coeff_Mul()
+    if exponent.is_Integer or not (exponent.is_Rational and scale.is_Rational and scale):
+        return base**exponent
+    primes = sp.factorrat(abs(scale), limit=2**15).items()
+    powers = (sp.Integer(prime) ** (count * exponent) for prime, count in primes)
+    return sp.Mul((sp.sign(scale) * rest) ** exponent, *powers)
 
 
 def _syntax(text: str) -> ast.expr:
@@ -235,18 +244,10 @@ class _Reader:
             size = abs(exponent.as_coeff_Add()[0]) * _degree(base)
         if size > (MAX_DIGITS if base.is_number else MAX_DEGREE):
             raise self.refuse(node, "the exponent is too large")
-        if exponent.is_Integer:
-            self.require(sp.Or(exponent >= 0, sp.Ne(base, 0)), node)
-            return base**exponent
-        self.require(base >= 0, node)
         self.require(sp.Or(exponent >= 0, sp.Ne(base, 0)), node)
-        scale, rest = base.as_coeff_Mul()
-        if exponent.is_Rational and scale:
-            # Prime by prime: SymPy would take 12**0.123456789 through a billion-digit integer.
-            primes = sp.factorrat(abs(scale), limit=2**15).items()
-            powers = (sp.Integer(prime) ** (count * exponent) for prime, count in primes)
-            return reduce(operator.mul, powers, (sp.sign(scale) * rest) ** exponent)
-        return base**exponent
+        if not exponent.is_Integer:
+            self.require(base >= 0, node)
+        return raised(base, exponent)
 
     def call(self, name: str, node: ast.Call) -> Any:
         own = name in self.scope and not isinstance(self.scope[name], sp.Basic)

@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy as sp
 
-from marginlab.formulations.symbolic.algebra import GAVE_UP, ROOTS, briefly, is_zero, parameters
+from marginlab.formulations.symbolic.algebra import GAVE_UP, ROOTS, at, briefly, is_zero, parameters
 from marginlab.formulations.symbolic.intervals import enclose, signs_of
 from marginlab.formulations.symbolic.parse import U
 
@@ -68,7 +68,7 @@ def _isolate(g: Any, low: Any, high: Any) -> Any:
             return middle
         low, high = (middle, high) if sign == left else (low, middle)
     guess = low.limit_denominator(10**18)
-    if low <= guess <= high and is_zero(g.xreplace({U: guess})):
+    if low <= guess <= high and is_zero(at(g, guess)):
         return guess
     root = sp.Dummy("root", real=True)
     ROOTS[root] = (g, low, high)

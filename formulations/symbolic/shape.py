@@ -1,4 +1,4 @@
-"""The shape of a loss for all allowed parameters: its smooth segments, knots, tails and convexity."""
+"""The shape of a loss for all allowed parameters: its segments, knots, tails and convexity."""
 
 import time
 from functools import cached_property
@@ -12,6 +12,7 @@ from marginlab.formulations.symbolic.algebra import (
     GAVE_UP,
     ROOTS,
     Undecided,
+    at,
     derivative,
     elementary,
     parameters,
@@ -27,9 +28,10 @@ from marginlab.formulations.symbolic.calculus import (
     Segment,
     limit,
 )
-from marginlab.formulations.symbolic.decide import Outcome, Region, attempts, decide
-from marginlab.formulations.symbolic.intervals import Signs, midpoint, truth_at
+from marginlab.formulations.symbolic.decide import Outcome, decide, quick_witness
+from marginlab.formulations.symbolic.intervals import Signs, truth_at
 from marginlab.formulations.symbolic.parse import Parsed, U
+from marginlab.formulations.symbolic.region import Region
 from marginlab.formulations.symbolic.tails import plain_limit
 
 V = sp.Dummy("v", real=True)
@@ -56,8 +58,8 @@ class Shape:
         self.loss = elementary(self.written)
         defined = self.decide(sp.true, domain)
         if defined.witness is not None:
-            at = ", ".join(f"{x} = {value}" for x, value in sp.ordered(defined.witness.items()))
-            raise ValueError(f"{defined.method}: it has no real value at {at}")
+            place = ", ".join(f"{x} = {value}" for x, value in sp.ordered(defined.witness.items()))
+            raise ValueError(f"{defined.method}: it has no real value at {place}")
         self.defined = defined.verdict == "proved"
         self._line = Line(self.region.hypotheses, 0.0)
 
@@ -71,7 +73,7 @@ class Shape:
 
     def at(self, point: Any) -> Any:
         """The loss with `point` in place of u."""
-        return self.loss.xreplace({U: point})
+        return at(self.loss, point)
 
     @cached_property
     def _segments(self) -> list[Segment] | None:
@@ -149,31 +151,25 @@ class Shape:
         return limit(g / U if slope else g, side * sp.oo, -side)
 
     @cached_property
-    def _chord(self) -> Any:
-        return sp.Le(2 * self.at((U + V) / 2), self.loss + self.at(V), evaluate=False)
-
-    @cached_property
-    def _plainly_not_convex(self) -> bool:
-        first = next(attempts(Parsed(self._chord, {}), self.region, self.seconds))
-        return first.verdict == "refuted"
-
-    @cached_property
     def convexity(self) -> Outcome:
         """Refuted at u and v: the loss lies above their chord at (u + v) / 2."""
         if not self.defined:
             return Outcome("unknown", "could not prove that the formula has a value everywhere")
-        chord = self._chord
+        chord = sp.Le(2 * self.at((U + V) / 2), self.loss + self.at(V), evaluate=False)
         try:
             self._show_convex()
             return Outcome("proved", "second derivative >= 0, and no slope falls at a knot")
-        except Crossing as crossing:
-            if witness := _chord_near(chord, crossing.point):
+        except (Crossing, _Dent) as fault:
+            point = fault.point if isinstance(fault, _Dent) else {U: fault.point}
+            if witness := _chord_near(chord, point):
                 return Outcome("refuted", "it lies above a chord", witness)
         except GAVE_UP:
             pass
-        if self._convex_by_parts(self.written):
+        if self.written.has(sp.Max) and self._convex_by_parts(self.written):
             return Outcome("proved", "sums and maxima of convex parts")
-        outcome = self.decide(chord)
+        # Two variables are beyond calculus, so only z3 could use more time.
+        seconds = self.seconds / 4 if chord.has(sp.exp, sp.log) else self.seconds
+        outcome = decide(Parsed(chord, {}), self.region, seconds)
         methods = {"refuted": "it lies above a chord", "proved": f"every chord: {outcome.method}"}
         return outcome._replace(method=methods.get(outcome.verdict, outcome.method))
 
@@ -188,17 +184,21 @@ class Shape:
 
     def _show_curving_up(self, segment: Segment) -> None:
         low, high, g = segment
-        bends = [derivative(derivative(t)) for t in sp.Add.make_args(sp.expand_mul(elementary(g)))]
+        bends = [elementary(derivative(derivative(t))) for t in sp.Add.make_args(sp.expand_mul(g))]
         bends = [bend for bend in bends if bend != 0]
         if len(bends) > 1 and all(
             self.line.signs_by_factors(bend, low, high, 0) <= NONNEGATIVE for bend in bends
         ):
             return
-        bend = derivative(derivative(elementary(g)))
-        if not self.line.signs_by_factors(bend, low, high, 0) <= NONNEGATIVE:
-            if self._plainly_not_convex:
-                raise Undecided
-            self.line.show(bend, NONNEGATIVE, low, high)
+        bend = elementary(derivative(derivative(g)))
+        if self.line.signs_by_factors(bend, low, high, 0) <= NONNEGATIVE:
+            return
+        # Sampling finds most failures sooner than a proof would.
+        inside = sp.And(_explicit(low) < U, _explicit(high) > U)
+        region = Region(Parsed(sp.And(inside, *self.region.hypotheses), {}))
+        if dent := quick_witness(sp.Ge(bend, 0, evaluate=False), region, self.seconds):
+            raise _Dent(dent)
+        self.line.show(bend, NONNEGATIVE, low, high)
 
     def _convex_by_parts(self, g: Any) -> bool:
         """For kinks that cannot be located, as in Max(exp(a*u), u + b)."""
@@ -216,15 +216,26 @@ class Shape:
         return False
 
 
-def _chord_near(chord: Any, point: Any) -> dict[Any, Any] | None:
-    """Two numbers around `point` at which the chord inequality surely fails."""
-    if parameters(chord, point) - {V}:
+class _Dent(Undecided):
+    """Convexity seems to fail near this point, which gives u and the parameters."""
+
+    def __init__(self, point: dict[Any, Any]) -> None:
+        self.point = point
+
+
+def _chord_near(chord: Any, point: dict[Any, Any]) -> dict[Any, Any] | None:
+    """Two numbers around the point's u at which the chord inequality surely fails."""
+    if parameters(chord, point[U]) - {V, *point}:
         return None
-    centre = ROOTS[point][1] if point in ROOTS else point
     for digits in range(40):
         step = sp.Rational(1, 10**digits)
-        near = sp.Rational(str(centre.evalf(digits + 3))) if midpoint(centre) else sp.S.Zero
+        near = sp.Rational(str(_explicit(point[U]).evalf(digits + 3)))
         for a, b in ((near - step, near + step), (near, near + step), (near - step, near)):
-            if truth_at(chord, {U: a, V: b}, exactly=False) is False:
-                return {U: a, V: b}
+            if truth_at(chord, witness := point | {U: a, V: b}, exactly=False) is False:
+                return witness
     return None
+
+
+def _explicit(x: Any) -> Any:
+    """x, or a fraction very near it if it is a root without a closed form."""
+    return ROOTS[x][1] if x in ROOTS else x

@@ -167,6 +167,7 @@ def equal_forms(g: Any, order: int) -> Iterator[Any]:
     yield e
     if e.is_polynomial(U):
         yield sp.horner(e)
+    if e.is_rational_function(U):
         yield sp.factor(e)
     near = _rewritten(e, {x: _NEAR_ZERO[x.func](x.args[0]) for x in e.atoms(*_NEAR_ZERO)})
     yield near
@@ -178,7 +179,7 @@ def equal_forms(g: Any, order: int) -> Iterator[Any]:
 
 
 def _rewritten(e: Any, rules: dict[Any, Any]) -> Any:
-    """`e` by these rules, with constant factors multiplied in so that equal terms cancel exactly."""
+    """`e` by these rules, with constants multiplied in so that equal terms cancel exactly."""
 
     def spread(x: Any) -> Any:
         scale, rest = x.as_independent(U, as_Add=False)

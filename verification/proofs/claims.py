@@ -28,9 +28,14 @@ class Proof:
     def __bool__(self) -> bool:
         return self.verdict == "proved"
 
-    def __str__(self) -> str:
+    @property
+    def evidence(self) -> str:
+        """The witness, if there is one, and the method."""
         values = ", ".join(f"{name} = {x}" for name, x in (self.exact_witness or {}).items())
-        return f"{self.verdict}: {self.claim}{f' at {values}' if values else ''} ({self.method})"
+        return f"at {values}: {self.method}" if values else self.method
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.claim} ({self.evidence})"
 
 
 def prove(claim: Any, /, *, where: str = "", timeout: float = 20.0, **names: Any) -> Proof:
@@ -53,6 +58,6 @@ def prove(claim: Any, /, *, where: str = "", timeout: float = 20.0, **names: Any
         else:
             raise ValueError(f"{name} must be a Loss, a finite number or text, got {meaning!r}")
     job = "marginlab.verification.proofs.statement:settle"
-    answer = worker.run(job, timeout, claim, where, meanings, 0.9 * timeout)
+    answer = worker.run(job, timeout, str(claim), where, meanings, 0.9 * timeout)
     verdict, method, witness, exact = answer or ("unknown", "the time ran out", None, None)
     return Proof(str(claim), verdict, method, witness, exact, time.perf_counter() - start)

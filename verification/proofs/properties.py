@@ -1,15 +1,15 @@
 """The worker's side of `audit`: try each property for all parameters, then at sampled ones."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import combinations, islice
 from typing import Any
 
 import sympy as sp
 
-from marginlab.formulations.symbolic import parse
+from marginlab.formulations.symbolic import parse, smt
 from marginlab.formulations.symbolic.algebra import (
     GAVE_UP,
     Undecided,
@@ -31,18 +31,59 @@ _UNDECIDED = Finding(method="neither a proof nor a witness was found")
 
 def examine(formula: str, where: str, values: dict[str, float], seconds: float) -> Iterator[Any]:
     """Yield {property: Finding}, ever more complete."""
-    bound = parse.exact(values)
 
-    def subject(point: dict[Any, Any]) -> "_Subject":
-        return _Subject(Shape(formula, where, bound | {str(x): point[x] for x in point}, seconds))
+    def subject(point: dict[Any, Any], nonzero: Sequence[Any] = ()) -> _Subject:
+        bound = parse.exact(values) | {str(x): point[x] for x in point}
+        hypotheses = ", ".join([f"({where or True})", *(f"{x} != 0" for x in nonzero)])
+        return _Subject(Shape(formula, hypotheses, bound, seconds))
 
     whole, found = subject({}), {}
+    divisors = _divisors(whole, subject)
+    cases = []
+    for count in range(len(divisors) + 1):
+        for zeros in combinations(divisors, count):
+            point, nonzero = dict.fromkeys(zeros, sp.S.Zero), set(divisors) - set(zeros)
+            facts = [*(sp.Eq(x, 0) for x in zeros), *(sp.Ne(x, 0) for x in nonzero)]
+            if not smt.solve([*whole.shape.region.hypotheses, *facts], seconds).impossible:
+                cases.append((point, subject(point, [*nonzero]) if divisors else whole))
     for name in ("knots", "smoothness", "convex", "tail_slopes", "bounded", "calibrated"):
-        finding = whole.find(name)
-        if finding.status != "proved" and parameters(whole.shape.loss):
-            finding = _from_samples(name, finding, whole.samples(subject))
-        found[name] = finding
+        findings = []
+        for point, case in cases[: 1 if name in ("knots", "tail_slopes") else None]:
+            finding = case.find(name)
+            if finding.status != "proved" and case.free:
+                finding = _from_samples(name, finding, case.samples(subject, point))
+            if finding.witness is not None or (point and finding.value is False):
+                finding = replace(finding, witness=_floats(point) | (finding.witness or {}))
+            findings.append(finding)
+            if finding.value is False:
+                break
+        found[name] = min(findings, key=_weakness)
+        if divisors and name in ("knots", "tail_slopes"):
+            unless = f", unless {' or '.join(map(str, divisors))} is 0"
+            found[name] = replace(found[name], method=found[name].method + unless)
         yield found
+
+
+def _weakness(finding: Finding) -> tuple[Any, ...]:
+    """Of several cases, a failure speaks for all; then a doubt; then the least value."""
+    status = ("unknown", "sampled", "proved").index(finding.status)
+    return finding.value is not False, status, finding.value or 0
+
+
+def _divisors(whole: "_Subject", subject: Callable[..., "_Subject"]) -> list[Any]:
+    """Parameters whose value 0 is a case of its own: a knot like eps / tau is then missing."""
+
+    def settled(nonzero: list[Any]) -> int:
+        case = subject({}, nonzero) if nonzero else whole
+        return sum(case.find(name).status == "proved" for name in ("knots", "tail_slopes"))
+
+    needed = [x for x in sp.ordered(whole.free) if whole.shape.line.constant_signs(x) > ZERO]
+    if not needed or (plain := settled([])) == 2 or (most := settled(needed)) <= plain:
+        return []
+    for x in needed:
+        fewer = [other for other in needed if other != x]
+        needed = fewer if fewer and settled(fewer) == most else needed
+    return needed
 
 
 def _from_samples(name: str, general: Finding, samples: list[tuple[Any, "_Subject"]]) -> Finding:
@@ -67,8 +108,14 @@ def _from_samples(name: str, general: Finding, samples: list[tuple[Any, "_Subjec
             if not all(map(math.isclose, expected, slopes)):
                 return _UNDECIDED
         return general if seen else _UNDECIDED
-    if not seen or name in ("knots", "tail_slopes"):
+    if not seen:
         return _UNDECIDED
+    if name in ("knots", "tail_slopes"):
+        point, numbers = seen[0]
+        example = ", ".join(f"{x:.6g}" for x in numbers) or "none"
+        return Finding(
+            method=f"no general formula found; one example: {example}", witness=_floats(point)
+        )
     least = min(value for _, value in seen)
     return Finding(least, "sampled", f"proved at {len(seen)} sampled parameter values only")
 
@@ -94,7 +141,8 @@ class _Subject:
         except GAVE_UP:
             return _UNDECIDED
 
-    def samples(self, subject: Callable[[Any], "_Subject"]) -> list[tuple[Any, "_Subject"]]:
+    def samples(self, subject: Callable[..., "_Subject"], fixed: dict[Any, Any]) -> list[Any]:
+        """(point, the loss there) for a few allowed values of the free parameters."""
         region = self.shape.region
         ones = dict.fromkeys(self.free, sp.S.One)
         drawn = islice(region.points(self.free), 200)
@@ -102,7 +150,7 @@ class _Subject:
         points = [ones | p for p in (*self.suspects, {}, *islice(moderate, _SAMPLES))]
         found = {str(point): point for point in points if region.contains(point)}
         for key in found.keys() - self._samples.keys():
-            self._samples[key] = subject(found[key])
+            self._samples[key] = subject(fixed | found[key])
         return [(point, self._samples[key]) for key, point in found.items()]
 
     def holds(self, condition: Any) -> bool:

@@ -7,11 +7,12 @@ from typing import Any
 import sympy as sp
 
 from marginlab.formulations.symbolic import parse
-from marginlab.formulations.symbolic.decide import Region, attempts
+from marginlab.formulations.symbolic.decide import attempts
 from marginlab.formulations.symbolic.intervals import midpoint
+from marginlab.formulations.symbolic.region import Region
 
 
-def settle(claim: Any, where: str, meanings: dict[str, Any], seconds: float) -> Iterator[Any]:
+def settle(claim: str, where: str, meanings: dict[str, Any], seconds: float) -> Iterator[Any]:
     """Yield (verdict, method, witness in floats, witness as text), ever better."""
     claim = parse.as_text(claim)
     if not claim:
