@@ -135,7 +135,7 @@ class _Trial:
         if report.failures:
             # A failure on ordinary data says more than one on an odd case that happens to be small.
             first = smallest = report.failures[0]
-            notes = self.notes
+            notes: tuple[str, ...] = self.notes
             if small:
                 smallest = shrink(first, self.run, self._budget())
                 self.worker.close()

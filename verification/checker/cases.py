@@ -150,7 +150,11 @@ def battery(model: Model, space: Mapping[str, Range | list[Any]], seed: int) -> 
     cases.append(Case("labels-swapped", plain.model, plain.X, -plain.y))
     for name, corner in _corners(model, space):
         cases.append(_case(name, model, space, corner, _blobs(rng, 19, 24, 3, 1.5), rng))
-    return cases
+    # Only where features and penalty are both small does a hidden ridge of 1e-6 cost much.
+    weights = ("c3", "c4") if "c2" in followers(type(model)) else ()
+    weak = {name: space[name][0] for name in (*weights, "ridge") if name in space}
+    X, y = _blobs(rng, 21, 17, 3, 2.0)
+    return [*cases, _case("tiny-features", model, space, weak, (X / 1000, y), rng)]
 
 
 def _corners(
@@ -189,14 +193,14 @@ def _case(
         # A fixed value can rule a corner out, as a small tau1 does a large eps1.
         chosen = replace(model, **drawn | (corner if attempt < 100 else {}))
         try:
-            chosen.objective_text()
+            if chosen.kernel in KERNEL_NUMBERS:
+                k = chosen.kernel_for(data[0], None)
+                chosen = replace(chosen, gamma=k.gamma, degree=k.degree, coef0=k.coef0)
+            case = Case(name, chosen, *data)
+            _ = case.task.problems  # Parameters are checked when they are used.
+            return case
         except ValueError as error:
             refusal = error
-            continue
-        if chosen.kernel in KERNEL_NUMBERS:
-            kernel = chosen.kernel_for(data[0], None)
-            chosen = replace(chosen, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0)
-        return Case(name, chosen, *data)
     raise refusal
 
 

@@ -19,6 +19,7 @@ def serve() -> None:
     faulthandler.enable(all_threads=False)
     sys.path[:] = pickle.load(requests)
     fit = None
+    reply: tuple[str, Any]
     while requests.peek(1):
         seconds, message = pickle.load(requests)
         # This watchdog shows where the solver stands, and ends it even if the parent is gone.

@@ -162,7 +162,8 @@ def _bends(loss: Loss) -> Array:
     """Points spread evenly in slope, which finds kinks and bends however narrow they are."""
     if not loss.form.convex:
         return np.linspace(-2, 2, 21)
-    slopes = np.linspace(*loss.derivative([-3.0, 3.0]), 23)[1:-1]
+    left, right = loss.derivative([-3.0, 3.0])
+    slopes = np.linspace(left, right, 23)[1:-1]
     return np.unique(loss.form.point_of_slope(slopes, np.zeros_like(slopes)))
 
 

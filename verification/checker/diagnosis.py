@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -25,17 +26,25 @@ def diagnose(
     """The simplest conventions that explain all failed planes; `excess` holds those by number.
 
     To be explained, a plane must be a hundred times nearer the optimum than it was, and within
-    `tol` or 1e-4: a solver of the wrong problem may well be a loose one too.
+    `tol` or, failing that, 1e-4: a solver of the wrong problem may well be a loose one too.
     """
-    allowed = {k: min(value / 100, max(tol, 1e-4)) for k, value in excess.items()}
+    for limit in dict.fromkeys((tol, max(tol, 1e-4))):
+        allowed = {k: min(value / 100, limit) for k, value in excess.items()}
+        if found := _explanations(task, answer, best, allowed):
+            return found
+    return []
 
+
+def _explanations(
+    task: Task, answer: list[Solution], best: list[Solution], allowed: dict[int, float]
+) -> list[str]:
     def explains(change: Change) -> bool:
         return all(
-            _is_optimal(change(task.problems[k]), answer[k], best[k], allowed[k]) for k in excess
+            _is_optimal(change(task.problems[k]), answer[k], best[k], allowed[k]) for k in allowed
         )
 
     def is_right(planes: list[Solution]) -> bool:
-        pairs = ((task.problems[k], planes[k], best[k], allowed[k]) for k in excess)
+        pairs = ((task.problems[k], planes[k], best[k], allowed[k]) for k in allowed)
         return not any(_is_worse(*pair) for pair in pairs)
 
     if found := [name for name, planes in _rewritten(answer) if is_right(planes)]:
@@ -52,7 +61,7 @@ def diagnose(
     for name, change in others.items():
         if explains(lambda problem: flip(change(problem))):  # noqa: B023
             return [f"{intercept} and {name}"]
-    ridges = [_hidden_ridge(task.problems[k], answer[k], best[k], allowed[k]) for k in excess]
+    ridges = [_hidden_ridge(task.problems[k], answer[k], best[k], allowed[k]) for k in allowed]
     if all(ridges):
         sizes = " and ".join(dict.fromkeys(f"{ridge:.2g}" for ridge in ridges))
         also = ", which is the same as a smaller C" if len(answer) == 1 else ""
@@ -116,6 +125,11 @@ def _with_loss(problem: Problem, loss: Loss, factor: float = 1.0) -> Problem:
     return _weighted(problem.with_loss(loss), factor)
 
 
+def _tied(problem: Problem, task: Task, names: tuple[str, ...]) -> Problem:
+    unset: dict[str, Any] = dict.fromkeys(names)
+    return replace(task.model, **unset).problem(task.sample, task.problems.index(problem))
+
+
 def _neighbours(task: Task) -> Iterator[tuple[str, Change]]:
     first, twin = task.problems[0], len(task.problems) == 2
     c = "c" if twin else "C"
@@ -128,9 +142,10 @@ def _neighbours(task: Task) -> Iterator[tuple[str, Change]]:
         yield "the own-class term is averaged, not summed", partial(_weighted, per_row=-1, at=0)
         yield "the penalty on the plane is halved", lambda p: _with_ridge(p, p.ridge / 2)
         yield "the penalty on the plane is doubled", lambda p: _with_ridge(p, p.ridge * 2)
-        tied = {name: None for name in followers(type(task.model))}
-        problems = replace(task.model, **tied).problems_on(task.sample)
-        yield "plane 1 takes the constants of plane 0", lambda p: problems[task.problems.index(p)]
+        leaders = followers(type(task.model))
+        for names in dict.fromkeys([*zip(leaders), tuple(leaders)]):
+            wrong, right = " and ".join(leaders[name] for name in names), " and ".join(names)
+            yield f"plane 1 takes {wrong} for {right}", partial(_tied, task=task, names=names)
     loss = first.blocks[-1].loss
     for name, other, factor in (
         ("the hinge", losses.hinge, 1.0),

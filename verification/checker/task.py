@@ -126,7 +126,7 @@ class Task:
         """For each plane and block, from one multiplier a row, or one a row of the other class."""
         if len(planes) == 1:
             given = [given]
-        elif not np.iterable(given) or len(given) != len(planes):
+        elif not hasattr(given, "__len__") or len(given) != len(planes):
             raise ValueError(f"multipliers must hold {len(planes)} vectors, one a plane")
         split = []
         for problem, plane, vector in zip(self.problems, planes, given, strict=True):

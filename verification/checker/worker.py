@@ -46,7 +46,12 @@ class _Child:
         self.readers = [threading.Thread(target=f, daemon=True) for f in (self._read, self._drain)]
         for reader in self.readers:
             reader.start()
-        pickle.dump([os.path.abspath(path) for path in sys.path], self.process.stdin)
+        self._send([os.path.abspath(path) for path in sys.path])
+
+    def _send(self, message: Any) -> None:
+        with suppress(OSError):  # A child that has died is noticed by its silence.
+            pickle.dump(message, self.process.stdin)
+            self.process.stdin.flush()
 
     def _read(self) -> None:
         with self.process.stdout as stream, suppress(EOFError, pickle.UnpicklingError):
@@ -63,9 +68,7 @@ class _Child:
         """The child's reply; or "hang" or "crash" with its last words, and then it is gone."""
         self.printed.clear()
         start, reply = time.monotonic(), None
-        with suppress(OSError):
-            pickle.dump((seconds, message), self.process.stdin)
-            self.process.stdin.flush()
+        self._send((seconds, message))
         while self.process.poll() is None and time.monotonic() - start < seconds + GRACE:
             with suppress(Empty):
                 reply = self.replies.get(timeout=0.05)
@@ -88,8 +91,8 @@ class _Child:
         if self.process.stdin.closed:
             return
         if self.process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                for descendant in psutil.Process(self.process.pid).children(recursive=True):
+            for descendant in psutil.Process(self.process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
                     descendant.kill()
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):

@@ -1,0 +1,209 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer
+from sklearn.svm import SVC, LinearSVC, NuSVC
+
+import marginlab as ml
+from marginlab.solvers import solve, solve_problem
+from marginlab.verification.checker import task
+
+
+@pytest.fixture(scope="module")
+def data(cancer):
+    return cancer[0][::4, :6], cancer[1][::4]
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+@pytest.mark.parametrize("name", ["svm", "tbsvm", "fpin-svm", "owawa-fsvm", "sgp-tbsvm", "npsvm"])
+def test_our_fit_passes_and_a_nudged_one_fails(data, name, kernel):
+    clf = ml.model(name, kernel=kernel).fit(*data)
+    report = ml.check_solution(clf, *data)
+    assert report.passed and report.diagnosis == []
+    assert max(max(plane.kkt) for plane in report.planes) < 1e-3
+    coef = clf.coef_ if kernel == "linear" else clf.dual_coef_
+    wrong = ml.check_solution(clf, *data, 1.05 * coef, clf.intercept_)
+    assert wrong.verdict == "failed" and not wrong
+
+
+def test_figures_match_a_problem_solved_by_hand():
+    # The optimum is w = 1, b = 0 with objective 1/2; w = 2 costs 2.
+    report = ml.check_solution("svm", [[-1], [1]], [-1, 1], [2.0], 0.0)
+    (plane,) = report.planes
+    assert (plane.objective, plane.excess, plane.distance) == pytest.approx((2, 3, 1), rel=1e-5)
+    assert plane.bracket[0] <= 0.5 + 1e-15 and plane.bracket == pytest.approx((0.5, 0.5))
+    assert plane.kkt.stationarity > 0.1 and plane.kkt.complementarity == pytest.approx(2, rel=1e-4)
+    assert ml.check_solution("svm", [[-1], [1]], [-1, 1], *plane.best).passed
+    assert json.dumps(report.to_dict(), default=np.ndarray.tolist)
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.5])
+def test_any_optimal_multipliers_pass(share):
+    alpha = [0.5, share, 0.5 - share]
+    report = ml.check_solution("svm", [[-1], [1], [1]], [-1, 1, 1], [1], 0, alpha)
+    assert report.passed and max(report.planes[0].kkt) < 1e-12
+    assert report.planes[0].multiplier_gap < 1e-12
+
+
+def test_wrong_multipliers_show_in_the_residuals():
+    (plane,) = ml.check_solution("svm", [[-1], [1], [1]], [-1, 1, 1], [1], 0, [2, 1, 1]).planes
+    assert plane.kkt.feasibility == 1 and plane.kkt.stationarity > 0.1
+    assert plane.multiplier_gap > 0.1
+
+
+def test_twin_multipliers_may_cover_the_other_class_only(data):
+    results = solve(ml.model("tbsvm"), *data)
+    z = np.array([result.solution.z for result in results])
+    alphas = [result.solution.multipliers[1] for result in results]
+    report = ml.check_solution("tbsvm", *data, z[:, :-1], z[:, -1], alphas)
+    assert all(plane.multiplier_gap < 1e-7 for plane in report.planes)
+
+
+@pytest.mark.parametrize(("b", "passed"), [(-1, True), (0.3, True), (0.99, True), (1.01, False)])
+def test_an_interval_of_intercepts(b, passed):
+    report = ml.check_solution(ml.model("svm", C=0.01), [[0], [1]], [-1, 1], [0.01], b)
+    assert report.passed == passed
+
+
+def test_no_distance_where_the_minimiser_is_not_unique():
+    model = ml.model("pin-gtwsvm", c1=0.25, tau=1, ridge=0)
+    X, y = [[0], [-1], [1]], [1, -1, -1]
+    for w in (-0.4, 0.0, 0.5):
+        plane = ml.check_solution(model, X, y, [[w], [0]], [-0.5, 0]).planes[0]
+        assert plane.verdict == "passed" and plane.distance is None
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_the_verdict_ignores_the_scale_of_the_objective(data, unit):
+    X, y = data
+    clf = ml.model("svm").fit(X, y)
+    scaled = ml.model("svm", C=unit**-2)
+    for factor in (1.0, 1.001):
+        plain = ml.check_solution("svm", X, y, factor * clf.coef_, clf.intercept_)
+        other = ml.check_solution(scaled, X * unit, y, factor * clf.coef_ / unit, clf.intercept_)
+        assert plain.passed == other.passed == (factor == 1)
+        assert other.excess == pytest.approx(plain.excess, abs=1e-9)
+
+
+def test_a_wide_bracket_gives_unknown_and_still_fails_a_worse_point(data, monkeypatch):
+    clf = ml.model("svm").fit(*data)
+    monkeypatch.setattr(
+        task, "reference_result", lambda p: solve_problem(p, "interior-point", max_iter=4)
+    )
+    assert ml.check_solution(clf, *data).passed  # CVXPY closes the bracket.
+    monkeypatch.setattr(task, "MOST_CVXPY_ENTRIES", 0)
+    report = ml.check_solution(clf, *data)
+    assert report.verdict == "unknown" and not report.passed
+    assert ml.check_solution("svm", *data, -clf.coef_, clf.intercept_).verdict == "failed"
+
+
+def test_a_tolerance_below_rounding_is_unknown():
+    assert ml.check_solution("svm", [[-1], [1]], [-1, 1], [1], 0, tol=1e-20).verdict == "unknown"
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
+def test_an_answer_that_is_not_finite_fails(data, value):
+    report = ml.check_solution("svm", *data, np.full(6, value), 0)
+    assert report.verdict == "failed" and "not finite" in str(report)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(kernel="linear", C=0.3),
+        SVC(),
+        SVC(kernel="poly", degree=2, coef0=1, class_weight="balanced"),
+        LinearSVC(),
+        LinearSVC(fit_intercept=False),
+        LinearSVC(loss="hinge", fit_intercept=False, max_iter=10**6),
+        LinearSVC(loss="hinge", intercept_scaling=3, class_weight={"a": 2}, max_iter=10**6),
+        LinearSVC(class_weight="balanced"),
+    ],
+    ids=repr,
+)
+def test_scikit_learn_passes_on_its_own_objective(data, estimator, weighted):
+    X, y = data[0], np.where(data[1] > 0, "b", "a")
+    weights = np.arange(len(y)) % 3 if weighted else None
+    estimator.set_params(tol=1e-9, random_state=0).fit(X, y, sample_weight=weights)
+    assert ml.check_solution(estimator, X, y, sample_weight=weights, tol=1e-5).passed
+    estimator.set_params(C=2 * estimator.C)
+    assert not ml.check_solution(estimator, X, y, sample_weight=weights, tol=1e-5).passed
+    estimator.set_params(C=estimator.C / 2)
+
+
+def test_sparse_and_precomputed_input(data):
+    X, y = data
+    for kernel, given in (("linear", sparse.csr_matrix(X)), ("precomputed", X @ X.T)):
+        svc = SVC(kernel=kernel, tol=1e-9).fit(given, y)
+        assert ml.check_solution(svc, given, y, tol=1e-5).passed
+
+
+def test_class_weights_of_our_estimators_count(data):
+    clf = ml.model("svm", kernel="rbf", class_weight="balanced").fit(*data)
+    assert ml.check_solution(clf, *data).passed
+    assert not ml.check_solution(ml.model("svm", kernel="rbf"), *data, clf).passed
+
+
+def test_svc_fails_on_unscaled_breast_cancer():
+    X, y = load_breast_cancer(return_X_y=True)
+    report = ml.check_solution(SVC(kernel="linear").fit(X, y), X, y)
+    assert report.verdict == "failed" and report.excess > 1e-3
+
+
+def test_linear_svc_is_not_the_svm(data):
+    report = ml.check_solution("svm", *data, LinearSVC(tol=1e-9).fit(*data))
+    assert report.diagnosis == [
+        "the intercept is penalised, not free and the loss is the squared hinge max(u, 0)^2"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "solved", "words"),
+    [
+        (ml.model("svm", C=2), ml.model("svm", C=1), "C/2, not C"),
+        (ml.model("tbsvm", c1=0.1), ml.model("tbsvm", c1=0.2), "2c, not c"),
+        (ml.model("gp-svm", C=1), ml.model("gp-svm", C=143), "summed (C), not averaged"),
+        (ml.model("twsvm", ridge=0), ml.model("twsvm", ridge=0.3), "ridge is added, of about 0.3"),
+        (ml.model("svm", loss="squared_hinge", C=2), ml.model("svm", C=2), "is the hinge"),
+    ],
+)
+def test_diagnosis_names_the_convention(data, asked, solved, words):
+    (diagnosis,) = ml.check_solution(asked, *data, solved.fit(*data)).diagnosis
+    assert words in diagnosis
+
+
+def test_noise_has_no_diagnosis(data):
+    clf = ml.model("tbsvm").fit(*data)
+    noise = 0.01 * np.random.default_rng(0).normal(size=(2, 6))
+    report = ml.check_solution(clf, *data, clf.coef_ + noise, clf.intercept_)
+    assert report.verdict == "failed" and report.diagnosis == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("tbsvm", np.zeros((6, 2)), [0, 0]), r"shape \(2, 6\)"),
+        (("tbsvm", np.zeros((2, 6)), 0), r"intercept must have shape \(2,\)"),
+        (("svm", np.zeros((2, 3)), 0), r"shape \(1, 6\)"),
+        (("svm", np.zeros(6) * 1j, 0), "real numbers"),
+        (("svm", np.zeros(6), 0, [1, 2]), "one a row"),
+        (("svm", np.zeros(6)), "give coef and intercept"),
+        ((ml.model("svm"),), "has been fitted"),
+        (("tbsmv",), "Did you mean 'tbsvm'"),
+        (("wctbsvm",), "not convex"),
+        ((NuSVC(),), "an SVC or a LinearSVC"),
+        ((LinearSVC(penalty="l1"),), "penalty='l2'"),
+    ],
+)
+def test_bad_input_is_named(data, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        ml.check_solution(arguments[0], *data, *arguments[1:])
+
+
+def test_an_svc_of_other_rows_is_refused(data):
+    X, y = data
+    with pytest.raises(ValueError, match="other rows"):
+        ml.check_solution(SVC().fit(X, y), X[::-1], y[::-1])
