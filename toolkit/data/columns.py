@@ -42,6 +42,11 @@ class Column:
         values = self.values[self.present]
         return not self.has_words and bool(np.all((values % 1 == 0) & (np.abs(values) < 2**53)))
 
+    @property
+    def is_one_word(self) -> bool:
+        """Whether every row holds the same text, as a remark that was filled down does."""
+        return bool(self.words.all()) and len(self.distinct) == 1 and self.is_text
+
     @cached_property
     def is_text(self) -> bool:
         """Whether this is a column of words, and not of numbers with some faulty cells."""

@@ -62,7 +62,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             counts = Counter(x for x in column if x is not None)
             kept = sorted(sorted(counts, key=lambda x: (-counts[x], x))[:MOST_CATEGORIES])
             self.categories_.append(kept)
-            self.shares_.append(np.array([counts[x] / counts.total() for x in kept]))
+            # Beside a lone value, such as a tick, an empty cell means "no".
+            shares = [counts[x] / counts.total() if len(kept) > 1 else 0.0 for x in kept]
+            self.shares_.append(np.array(shares))
         return self
 
     def transform(self, X: Matrix) -> Matrix:

@@ -76,7 +76,10 @@ def _from_table(
     columns = _without(columns, ids)
     target = find_label(table, columns) if position is None else Column(table, position)
     unused = [c for c in columns if c.position in table.unused - kept and c is not target]
-    features = _without(columns, [target, *unused])
+    constant = [
+        c for c in _without(columns, [target]) if c.is_one_word and c.position not in kept | exact
+    ]
+    features = _without(columns, [target, *unused, *constant])
     if not features:
         raise ValueError("no feature is left beside the label" + _why_none(table, ids))
     labelled, y, spelling = target.labels(exact=target.position in exact)
@@ -86,6 +89,7 @@ def _from_table(
         (ids, "left out {} as naming single rows (--keep to use)"),
         (_without(doubtful, [target]), "kept {} as a feature (--drop it if it is an id)"),
         (empty, "left out {} for having no values"),
+        (constant, "left out {} for holding one word throughout"),
         (unused, "left out {} for not being among @inputs"),
         (texts, "categories in {}"),
     ]

@@ -62,6 +62,11 @@ def test_a_number_among_words_is_a_category():
     assert_allclose(preprocessor(X).fit_transform(X), np.eye(3))
 
 
+def test_a_column_of_ticks_keeps_its_meaning():
+    X = np.array([["x"], [np.nan], ["x"]], dtype=object)
+    assert_allclose(preprocessor(X).fit_transform(X), [[1], [0], [1]])
+
+
 def test_only_the_commonest_categories_get_a_column():
     X = np.array([[f"word {i}"] for i in range(500)], dtype=object)
     assert preprocessor(X).fit_transform(X).shape == (500, 100)

@@ -89,6 +89,7 @@ SAME = {
     "a label in capitals": CLEAN.replace("0.5,sick", "0.5, Sick."),
     "pandas index": text(rows=[["", *HEADER], *([str(i), *row] for i, row in enumerate(ROWS))]),
     "R row names": text(" ", [HEADER, *([f'"{i}"', *row] for i, row in enumerate(ROWS))]),
+    "a remark filled down": text(rows=[[*HEADER, "remark"], *([*row, "seen"] for row in ROWS)]),
     "totals": CLEAN + "Total,0.125,\n",
     "unlabelled row": CLEAN + "5,5,\n",
 }
