@@ -46,7 +46,8 @@ def at_most(observed: float, bound: float, error: float = 0.0, rounding: float =
     """
     observed, bound = float(observed), float(bound)
     if observed + error <= bound + rounding:
-        return Outcome(observed, bound, "holds")
+        note = f"equal but for rounding of {observed - bound:.1g}" if observed > bound else ""
+        return Outcome(min(observed, bound), bound, "holds", note)
     if observed - error > bound + rounding:
         return Outcome(observed, bound, "refuted")
     reason = "not a number" if math.isnan(observed) else f"known only to within {error:.2g}"

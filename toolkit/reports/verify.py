@@ -16,8 +16,8 @@ from marginlab.verification.theorems import Record, Report
 COLUMNS = ("claim", "where", "observed", "bound", "verdict")
 _KINDS = {
     "theorem": "theorems",
-    "route": "three routes to each optimum, linear and RBF (relative differences)",
-    "erratum": "errata, on their counterexamples (a printed claim should be refuted)",
+    "erratum": "errata (each printed claim should be refuted)",
+    "route": "routes to the optimum, linear and RBF (relative error)",
 }
 _STYLES = {"proved": "bold green", "holds": "green", "refuted": "cyan"}
 # A report with no more rows than this has room for every check's id and note.
@@ -81,7 +81,7 @@ def _cells(record: Record) -> tuple[str, str, str]:
 
 
 def _number(x: float) -> str:
-    return "-" if math.isnan(x) else f"{x + 0.0:.4g}" if abs(x) >= 1e-3 else f"{x + 0.0:.2g}"
+    return "-" if math.isnan(x) else f"{x + 0.0:.4g}" if abs(x) >= 1e-3 else f"{x + 0.0:.3g}"
 
 
 def write_html(path: str | os.PathLike[str], report: Report) -> None:
@@ -103,8 +103,10 @@ def write_html(path: str | os.PathLike[str], report: Report) -> None:
     )
     failures = [table(report.failures)] if report.failures else []
     sections = [Section("Summary", f"{report.summary}. Data: {report.data}. {legend}", failures)]
-    for paper, records in _grouped(report.checks, "paper"):
-        for kind, members in _grouped(records, "kind"):
+    # The long tables, with a row for each model and route, go last.
+    ordered = sorted(report.checks, key=lambda record: list(_KINDS).index(record.kind))
+    for kind, records in _grouped(ordered, "kind"):
+        for paper, members in _grouped(records, "paper"):
             plots = figures(members, report.bench)
             sections.append(Section(f"{paper}: {_KINDS[kind]}", "", [table(members)], "", plots))
     write_page(path, "marginlab verify", sections)

@@ -42,7 +42,7 @@ def membership_formulas(bench: Bench) -> Outcome:
         outer = {"linear": d.max() + DELTA, "kernel": np.sqrt(d.max() ** 2 + DELTA)}
         for formula, radius in outer.items():
             s = memberships(bench.sample(_fpin(1.0)), formula, DELTA)[own]
-            misses.append(np.abs(s - 1 + d / radius).max() if 0 < s.min() <= 1 else np.inf)
+            misses.append(np.abs(s - 1 + d / radius).max() if s.min() > 0 else np.inf)
     return at_most(np.max(misses), 1e-10)
 
 

@@ -43,7 +43,7 @@ class Record:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """The records in `checks`, also by id as `report[id]`. `bench` holds the data as it was used."""
+    """The records in `checks`, also by id as `report[id]`. `bench` holds the data as used."""
 
     checks: list[Record]
     bench: Bench

@@ -20,7 +20,14 @@ from marginlab.verification.outcome import Outcome, at_most, worst
 
 # Routes agree if their objectives differ by at most this, relative to the optimum.
 AGREEMENT = 1e-7
-REFERENCE_TOLERANCE = 1e-9
+# Exponential cones and optima near zero can stall Clarabel early. A wrong program fails under all.
+_TIGHT = {"tol_feas": 1e-14, "tol_gap_rel": 1e-14, "tol_gap_abs": 1e-14}
+_CLARABEL_SETTINGS: list[dict[str, Any]] = [
+    {},
+    _TIGHT | {"max_step_fraction": 0.9},
+    _TIGHT | {"max_step_fraction": 0.7, "static_regularization_constant": 1e-12},
+    _TIGHT | {"static_regularization_constant": 1e-13},
+]
 # Solves one plane by the named solver.
 Solve = Callable[..., Result]
 Route = Callable[[Solve], Outcome]
@@ -51,17 +58,20 @@ def kkt(solve: Solve) -> Outcome:
     primal, dual = solve("cvxpy"), solve("cvxpy-dual")
     problem, multipliers = dual.problem, dual.solution.multipliers or []
     crossed = certify(problem, replace(primal.solution, multipliers=multipliers))
-    residuals = {
-        "primal plane": crossed.relative_gap,
-        "plane recovered from the dual": dual.certificate.relative_gap,
-    }
+    shared = at_most(crossed.relative_gap, AGREEMENT, primal.certificate.relative_gap)
+    residuals = {"plane recovered from the dual": dual.certificate.relative_gap}
     for block, a in zip(problem.blocks, multipliers, strict=True):
         inside = block.weight * np.clip(a / block.weight, *block.loss.form.slopes)
         residuals[f"range of {block.loss.name}"] = np.abs(a - inside).max() / block.weight.max()
     if not problem.ridge_b:
         total = sum(block.weight.sum() for block in problem.blocks)
         residuals["balance"] = abs(problem.forces(multipliers).sum()) / total
-    return worst(at_most(x, AGREEMENT).noting(name) for name, x in residuals.items())
+    return worst(
+        [
+            shared.noting("primal plane"),
+            *(at_most(x, AGREEMENT).noting(name) for name, x in residuals.items()),
+        ]
+    )
 
 
 def reaches_optimum(solver: str, solve: Solve) -> Outcome:
@@ -77,8 +87,9 @@ def second_opinion(solve: Solve) -> Outcome:
 
 def same_optimum(bench: Bench, first: Model, second: Model) -> Outcome:
     """Two models that should be one: the first by iteration, and the second by its own primal."""
-    reference = bench.solve(second, "cvxpy", tol=REFERENCE_TOLERANCE)
-    planes = zip(bench.solve(first), reference, strict=True)
+    problems = enumerate(second.problems_on(bench.sample(second)))
+    primals = [reference(bench, second, plane, problem, "cvxpy") for plane, problem in problems]
+    planes = zip(bench.solve(first), primals, strict=True)
     return worst(_same_value(a.objective, b, a.certificate.gap) for a, b in planes)
 
 
@@ -89,29 +100,46 @@ def _same_value(value: Any, primal: Result, error: float = 0.0) -> Outcome:
     return outcome.noting(f"{value:.10g} against the primal's {optimum:.10g}")
 
 
-def _on_every_plane(route: Route, name: str, kernels: tuple[str, ...], bench: Bench) -> Outcome:
+def on_every_plane(route: Route, fits: list[Model], bench: Bench) -> Outcome:
     return worst(
-        route(partial(_solve, bench, name, kernel, plane)).noting(f"{kernel}, plane {plane}")
-        for kernel in kernels
-        for plane in range(MODELS[name].planes)
+        route(partial(_solve, bench, fit, plane)).noting(f"{fit.kernel}, plane {plane}")
+        for fit in fits
+        for plane in range(fit.planes)
     )
 
 
-def _solve(bench: Bench, name: str, kernel: str, plane: int, solver: str, **options: Any) -> Result:
+def _solve(bench: Bench, fit: Model, plane: int, solver: str, **options: Any) -> Result:
     def compute() -> Result:
-        chosen = model(name, kernel=kernel)
-        sample = bench.sample(chosen)
-        problem = _first_step(chosen.problem(sample, plane))
-        origin = {"model": chosen, "sample": sample, "plane": plane}
-        settings: dict[str, Any] = {"tol": REFERENCE_TOLERANCE} if "cvxpy" in solver else {}
-        return solve_problem(problem, solver, options, origin, **settings)
+        problem = _first_step(fit.problem(bench.sample(fit), plane))
+        if solver.startswith("cvxpy"):
+            return reference(bench, fit, plane, problem, solver, **options)
+        return solve_problem(problem, solver)
 
-    return bench.remember((name, kernel, plane, solver, repr(options)), compute)
+    return bench.remember((repr(fit), plane, solver, repr(options)), compute)
+
+
+def reference(
+    bench: Bench, fit: Model, plane: int, problem: Problem, solver: str, **options: Any
+) -> Result:
+    """CVXPY's answer, sought until both its plane and the value that it reports are accurate."""
+    origin, tried = {"model": fit, "sample": bench.sample(fit), "plane": plane}, []
+    for settings in [{}] if "backend" in options else _CLARABEL_SETTINGS:
+        result = solve_problem(problem, solver, settings | options, origin, tol=AGREEMENT / 100)
+        drift = abs((result.solution.reported or 0.0) - result.objective)
+        tried.append((max(drift, result.certificate.gap) / problem.scale(result.objective), result))
+        if tried[-1][0] <= AGREEMENT / 5:
+            break
+    return min(tried, key=lambda attempt: attempt[0])[1]
 
 
 def _first_step(problem: Problem) -> Problem:
     start = problem.start
     return problem if start is None else problem.majorised(problem.values(start.w, start.b))
+
+
+def _kernels(key: str) -> tuple[str, ...]:
+    """OSQP and SMO are first-order methods, and can crawl on a linear model's singular dual."""
+    return ("rbf",) if key in ("osqp", "solver/smo") else KERNELS
 
 
 def checks() -> list[Check]:
@@ -133,7 +161,7 @@ def checks() -> list[Check]:
             MODELS[name].equation,
             claim,
             (name,),
-            partial(_on_every_plane, route, name, ("rbf",) if key == "osqp" else KERNELS),
+            partial(on_every_plane, route, [model(name, kernel=k) for k in _kernels(key)]),
         )
         for key, claim, route, names in routes
         for name in names.split()

@@ -13,7 +13,7 @@ from marginlab.solvers.papers import Objective
 from marginlab.verification.bench import KERNELS, Bench, model
 from marginlab.verification.checks import Checks
 from marginlab.verification.outcome import Outcome, at_most, worst
-from marginlab.verification.theorems import smoothing
+from marginlab.verification.theorems import routes, smoothing
 from marginlab.verification.theorems.smoothing import Smoothing, sampled_gap, with_proof
 
 checks = Checks("smooth-pinball")
@@ -106,6 +106,13 @@ def softplus_gap(bench: Bench) -> Outcome:
         for tau, width in product(TAUS, WIDTHS)
     )
     return with_proof(sampled, "0 <= pair - L <= 2*log(2)/alpha", pair=pair, L=L)
+
+
+@checks.theorem("(8) to (11)", "twsvm pin-gtwsvm", "strong duality without a ridge")
+def duality_without_ridge(bench: Bench) -> Outcome:
+    """The paper's own twin models, whose H'H need have no inverse."""
+    fits = [model(name, ridge=0) for name in ("twsvm", "pin-gtwsvm")]
+    return routes.on_every_plane(routes.strong_duality, fits, bench)
 
 
 @checks.theorem("section 2.4", "pin-psgtbsvm", "softplus: |dz|^2 -> 0 as alpha grows")

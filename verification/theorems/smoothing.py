@@ -78,7 +78,7 @@ class Smoothing:
         if len(resolved) < 2:
             return outcomes[-1].noting("no order: the planes agree within the solvers' error")
         order = np.polyfit(np.log(WIDTHS)[resolved], np.log(distances[resolved]), 1)[0]
-        return replace(outcomes[-1], order=float(order), note="the order is that of |dz|")
+        return replace(outcomes[-1], order=float(order), note="order of |dz| at the narrow end")
 
 
 def sampled_gap(upper: Loss, lower: Loss, bound: float, reached: float = 1.0) -> Outcome:

@@ -10,11 +10,10 @@ from scipy.optimize import minimize_scalar
 
 from marginlab.formulations import losses
 from marginlab.formulations.losses import Loss
-from marginlab.solvers import solve_problem
 from marginlab.verification.bench import KERNELS, Bench, model
 from marginlab.verification.checks import Checks
 from marginlab.verification.outcome import Outcome, at_most, worst
-from marginlab.verification.theorems.routes import AGREEMENT, REFERENCE_TOLERANCE
+from marginlab.verification.theorems.routes import AGREEMENT, reference
 from marginlab.verification.theorems.smoothing import descent
 
 checks = Checks("welsch")
@@ -76,9 +75,7 @@ def _stationary(bench: Bench, name: str) -> Outcome:
     for fit in (model(name, kernel=kernel) for kernel in KERNELS):
         for plane, last in enumerate(bench.solve(fit, tol=1e-8)):
             step, scale = last.problem.majorised(last.values), last.problem.scale(last.objective)
-            origin = {"model": fit, "sample": bench.sample(fit), "plane": plane}
-            options = {"visited": [last.values]}
-            best = solve_problem(step, "cvxpy", options, origin, tol=REFERENCE_TOLERANCE)
+            best = reference(bench, fit, plane, step, "cvxpy-dual", visited=[last.values])
             decrease = step.objective(last.solution.w, last.solution.b) - best.objective
             outcome = at_most(decrease / scale, AGREEMENT, best.certificate.gap / scale)
             outcomes.append(outcome.noting(f"{fit.kernel}, plane {plane}"))
