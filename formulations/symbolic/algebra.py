@@ -74,7 +74,7 @@ def elementary(e: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def derivative(g: Any) -> Any:
-    """g'(u), for g without Max, Min, Abs or Piecewise in u."""
+    """g'(u), for g without Max, Min or Abs in u; a Piecewise is taken branch by branch."""
     # Powers by hand: SymPy writes (u**p)' as p*u**p/u, which has no value at 0.
     if not g.has(U):
         return sp.S.Zero
@@ -87,6 +87,8 @@ def derivative(g: Any) -> Any:
         return g.exp * g.base ** (g.exp - 1) * derivative(g.base)
     if isinstance(g, sp.Function) and len(g.args) == 1:
         return g.fdiff() * derivative(g.args[0])
+    if isinstance(g, sp.Piecewise):
+        return sp.Piecewise(*((derivative(value), condition) for value, condition in g.args))
     return g.diff(U)
 
 

@@ -15,7 +15,7 @@ from marginlab.formulations.symbolic.forms import Blueprint
 from marginlab.formulations.symbolic.intervals import enclose, midpoint
 from marginlab.formulations.symbolic.parse import U
 from marginlab.formulations.symbolic.shape import Knot, Shape
-from marginlab.formulations.symbolic.stable import Pick, careful, equal_forms, to_numpy
+from marginlab.formulations.symbolic.stable import Pick, careful, equal_forms, to_numpy, with_picks
 
 _DISTANCES = [1.3 * 10.0**k for k in (-9, -6, -3, -1, 0, 1, 2, 3, 5, 8, 12)]
 # The score of a value that is not even finite; a wrong digit scores 1.
@@ -28,8 +28,8 @@ def draw_up(formula: str, values: dict[str, float], seconds: float) -> Iterator[
     try:
         blueprint = _by_segments(shape)
     except GAVE_UP:
-        code = _with_derivatives(careful(shape.written).rewrite(sp.Piecewise))
-        blueprint = Blueprint(code, _with_derivatives(shape.written.rewrite(sp.Piecewise)))
+        plain = with_picks(shape.written)
+        blueprint = Blueprint(_with_derivatives(careful(plain)), _with_derivatives(plain))
     yield blueprint
     if shape.convexity.verdict == "proved":
         blueprint = blueprint._replace(convex=True)
@@ -42,7 +42,7 @@ def draw_up(formula: str, values: dict[str, float], seconds: float) -> Iterator[
 
 
 def _with_derivatives(g: Any) -> list[Any]:
-    return [g, g.diff(U), g.diff(U, 2)]
+    return [g, derivative(g), derivative(derivative(g))]
 
 
 def _by_segments(shape: Shape) -> Blueprint:

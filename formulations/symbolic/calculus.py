@@ -134,7 +134,7 @@ class Line:
                     raise _Unresolved(node.base)
             return [Segment(low, high, smooth)]
         except _Unresolved as unresolved:
-            cut = self._cut(unresolved.switch, low, high)
+            cut = self._cut(elementary(unresolved.switch), low, high)
         if cut is None:
             raise Undecided
         return self.segments(g, low, cut) + self.segments(g, cut, high)
@@ -170,9 +170,9 @@ class Line:
     def show(self, g: Any, allowed: Signs, low: Any, high: Any) -> None:
         """Prove that a smooth g keeps to the allowed signs on (low, high), or raise Undecided."""
         if parameters(g, low, high):
-            if self._show_rescaled(g, allowed, low, high):
-                return
             if self.signs(g, low, high, 0, allowed) <= allowed:
+                return
+            if self._show_rescaled(g, allowed, low, high):
                 return
         cells = deque([(low, high)])
         for _ in range(_MAX_CELLS):

@@ -1,5 +1,6 @@
 """The convex part c of a loss l: c'' = max(l'', 0), kinks included, so that l - c is concave."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -49,6 +50,11 @@ def rising_pieces(
     ]
 
 
+def just_before(u: Array) -> Array:
+    """A point to the left of u with no knot in between."""
+    return u - np.maximum(np.spacing(np.abs(u)), 1e-100)
+
+
 class ConvexPart(Form):
     """Between knots and inflections: the loss plus a line where it curves up, else a line alone."""
 
@@ -56,7 +62,7 @@ class ConvexPart(Form):
         self._loss = loss
         grid = _grid([corner.at for corner in corners])
         known = {corner.at: corner for corner in corners}
-        for x in _inflections(loss, grid, list(known)):
+        for x in _sign_changes(loss.second_derivative, list(known)):
             slope = float(loss.derivative(np.array(x)))
             known.setdefault(x, Corner(x, float(loss.value(np.array(x))), slope, slope))
         self._cuts = np.array(sorted(known))
@@ -84,7 +90,7 @@ class ConvexPart(Form):
 
     def derivative(self, u: Array) -> Array:
         # A cut belongs to the stretch on its left, and so must the slope there.
-        before = u - np.maximum(np.spacing(np.abs(u)), 1e-100)
+        before = np.where(np.isin(u, self._cuts), just_before(u), u)
         own, stretch = self._on_stretches(self._loss.derivative(before), u)
         return own + self._slope[stretch]
 
@@ -98,13 +104,33 @@ def _grid(knots: list[float]) -> Array:
     return np.setdiff1d(np.concatenate([np.linspace(-10, 10, 20001), *around]), knots)
 
 
-def _inflections(loss: Form, grid: Array, knots: list[float]) -> list[float]:
-    bend = np.sign(np.nan_to_num(loss.second_derivative(grid)))
-    grid, bend = grid[bend != 0], bend[bend != 0]
-    turns = (bend[:-1] != bend[1:]) & (np.diff(np.searchsorted(sorted(knots), grid)) == 0)
-    low, high, before = grid[:-1][turns], grid[1:][turns], bend[:-1][turns]
-    for _ in range(60):
-        middle = (low + high) / 2
-        short = np.sign(loss.second_derivative(middle)) == before
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return low.tolist()
+def _sign_changes(g: Callable[[Array], Array], knots: list[float]) -> list[float]:
+    """Where g changes sign, other than across a knot."""
+    grid = _grid(knots)
+    with np.errstate(all="ignore"):
+        signs = np.sign(np.nan_to_num(g(grid) + np.zeros_like(grid)))
+        grid, signs = grid[signs != 0], signs[signs != 0]
+        turns = (signs[:-1] != signs[1:]) & (np.diff(np.searchsorted(sorted(knots), grid)) == 0)
+        low, high, before = grid[:-1][turns], grid[1:][turns], signs[:-1][turns]
+        for _ in range(70):
+            middle = (low + high) / 2
+            short = np.sign(g(middle)) == before
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return high.tolist()
+
+
+def corners_in_floats(loss: Form, switches: list[Callable[[Array], Array]]) -> list[Corner]:
+    """Corners where a switch changes sign: unproved, but enough for a local solver.
+
+    A jump or a cusp shows as infinite slopes.
+    """
+    corners: list[Corner] = []
+    for x in sorted(x for switch in switches for x in _sign_changes(switch, [])):
+        step = 1e-13 * (1 + abs(x))
+        around = x + step * np.array([-1, 1, -100, 100])
+        values, slopes = loss.value(around), loss.derivative(around)
+        tame = np.allclose(slopes[:2], slopes[2:], 1e-3, 1e-3) and np.isclose(*values[:2], 1e-8)
+        left, right = slopes[:2] if tame else (np.inf, np.inf)
+        if not corners or x - corners[-1].at > 100 * step:
+            corners.append(Corner(x, float(values[0]), float(left), float(right)))
+    return corners

@@ -12,8 +12,14 @@ from marginlab.formulations.losses.form import FAR, Form, Surrogate
 from marginlab.formulations.losses.loss import Loss
 from marginlab.formulations.losses.piecewise import PiecewiseForm
 from marginlab.formulations.symbolic import parse, worker
-from marginlab.formulations.symbolic.convex_part import ConvexPart, Corner, rising_pieces
-from marginlab.formulations.symbolic.stable import to_numpy
+from marginlab.formulations.symbolic.convex_part import (
+    ConvexPart,
+    Corner,
+    corners_in_floats,
+    just_before,
+    rising_pieces,
+)
+from marginlab.formulations.symbolic.stable import Pick, to_mpmath, to_numpy
 
 _STEP_SECONDS, _TOTAL_SECONDS = 8.0, 40.0
 # Stands in for the infinite curvature of |u|^1.5 at 0, which no Newton system could hold.
@@ -24,8 +30,9 @@ class Blueprint(NamedTuple):
     """What the worker found out about a formula.
 
     `code` is the value and two derivatives in SymPy. `plain` is the same for arbitrary precision,
-    given where `code` may overflow. `corners` is None if the kinks were not located. `quadratics`
-    has (l'', l'(0)) of each segment of a piecewise quadratic. `smoothness` is -1 with a gap.
+    given where `code` may overflow. `corners` is None if the kinks were not located exactly.
+    `quadratics` has (l'', l'(0)) of each segment of a piecewise quadratic. `smoothness` is -1
+    unless the loss is proved continuous.
     """
 
     code: list[Any]
@@ -64,7 +71,17 @@ class FormulaForm(Form):
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint = blueprint
         self._code = [to_numpy(e) for e in blueprint.code]
-        self._corners = blueprint.corners or []
+        # For each derivative, the knots at which the code gives a wrong answer, and the right one.
+        self._patches: list[dict[float, float]] = [{}, {}, {}]
+        for at, value, left, right in blueprint.corners or []:
+            slope = min(max(0.0, min(left, right)), max(left, right))
+            found = [float(self._evaluate(order, np.array(at))) for order in range(3)]
+            bend = np.nan_to_num(found[2], posinf=_STEEPEST, neginf=-_STEEPEST)
+            for patches, got, wanted in zip(
+                self._patches, found, (value, slope, bend), strict=True
+            ):
+                if not abs(got - wanted) <= 1e-14 * (1 + abs(wanted)):
+                    patches[at] = float(wanted)
         self.convex, self.smoothness = blueprint.convex, max(blueprint.smoothness, 0)
         if self.convex:
             # Slopes that are really attained give a smaller box, and so still a valid certificate.
@@ -82,11 +99,13 @@ class FormulaForm(Form):
         if self._blueprint.plain and (lost := ~np.isfinite(result) & np.isfinite(u)).any():
             result = np.array(result)
             result[lost] = [self._precisely(order, x) for x in np.asarray(u)[lost]]
+        for at, wanted in self._patches[order].items():
+            result = np.where(u == at, wanted, result)
         return result
 
     @cached_property
     def _plain(self) -> list[Any]:
-        return [sp.lambdify(parse.U, e, "mpmath") for e in self._blueprint.plain or []]
+        return [to_mpmath(e) for e in self._blueprint.plain or []]
 
     def _precisely(self, order: int, u: float) -> float:
         try:
@@ -96,29 +115,22 @@ class FormulaForm(Form):
             return np.inf
 
     def value(self, u: Array) -> Array:
-        result = self._evaluate(0, u)
-        for corner in self._corners:
-            result = np.where(u == corner.at, corner.value, result)
-        return result
+        return self._evaluate(0, u)
 
     def derivative(self, u: Array) -> Array:
-        result = self._evaluate(1, u)
-        for corner in self._corners:
-            low, high = sorted((corner.left, corner.right))
-            result = np.where(u == corner.at, min(max(0.0, low), high), result)
-        return result
+        return self._evaluate(1, u)
 
     def second_derivative(self, u: Array) -> Array:
-        result = self._evaluate(2, u)
-        if self._corners:
-            return np.nan_to_num(result, nan=0.0, posinf=_STEEPEST, neginf=-_STEEPEST)
-        return result
+        return self._evaluate(2, u)
 
     @cached_property
     def _convex_part(self) -> Loss:
         corners, quadratics = self._blueprint.corners, self._blueprint.quadratics
         if corners is None:
-            raise ValueError("cannot fit this loss: its kinks could not be located")
+            code = self._blueprint.code[0]
+            switches = [pick.args[0] for pick in code.atoms(Pick)]
+            switches += [test.lhs - test.rhs for test in code.atoms(sp.Rel)]
+            corners = corners_in_floats(self, [to_numpy(switch) for switch in switches])
         for corner in corners:
             if self._blueprint.smoothness < 0 or np.isinf([corner.left, corner.right]).any():
                 raise ValueError(
@@ -136,9 +148,7 @@ class FormulaForm(Form):
     def majorise(self, u: Array) -> list[Surrogate]:
         """The loss is a convex part plus a concave rest, which lies below its tangent at u."""
         part = self._convex_part
-        before = u - np.maximum(
-            np.spacing(np.abs(u)), 1e-100
-        )  # Both slopes from one side of a kink.
+        before = just_before(u)  # Both slopes from one side of a kink.
         slope = self.derivative(before) - part.derivative(before)
         return [
             Surrogate(part, np.ones_like(u)),

@@ -73,6 +73,19 @@ class Expm1(sp.Function):
 class Pick(sp.Function):
     """Pick(x, a, b) is a where x > 0, else b."""
 
+    def _eval_derivative(self, u: Any) -> Any:
+        return Pick(self.args[0], *map(derivative, self.args[1:]))
+
+
+class Whole(sp.Function):
+    """Whole(x, n) is x^n by multiplication, which is many times faster than NumPy's power."""
+
+
+def _whole(x: Array, n: int) -> Array:
+    if n < 0:
+        return 1 / _whole(x, -n)
+    return x if n == 1 else x * _whole(x, n - 1) if n % 2 else np.square(_whole(x, n // 2))
+
 
 def _log_cosh(x: Array) -> Array:
     size = np.abs(x)
@@ -88,6 +101,7 @@ _NUMPY = {
     "Tilt": lambda x: x / np.sqrt(1 + x * x),
     "Log1p": np.log1p,
     "Expm1": np.expm1,
+    "Whole": _whole,
     "Pick": lambda x, a, b: np.where(x > 0, a, b),
 }
 # Each function as its value at 0 plus a small rest.
@@ -114,10 +128,29 @@ def to_numpy(e: Any) -> Callable[[Array], Any]:
     return sp.lambdify(U, _with_floats(e), [_NUMPY, "numpy"], cse=True, docstring_limit=0)
 
 
+def to_mpmath(e: Any) -> Callable[[Any], Any]:
+    """`e`, free of careful functions, as a function of one number of any precision."""
+    return sp.lambdify(U, e, [{"Pick": lambda x, a, b: a if x > 0 else b}, "mpmath"])
+
+
 def _with_floats(e: Any) -> Any:
     if isinstance(e, sp.Expr) and not e.has(U):
         return e if e.is_Integer and abs(e) < 1000 else e.evalf(20)
+    if e.is_Pow and e.exp.is_Integer and e.exp not in (-1, 2):
+        return Whole(_with_floats(e.base), e.exp)
     return e.func(*map(_with_floats, e.args)) if e.args else e
+
+
+def with_picks(g: Any) -> Any:
+    """g with each Max, Min and Abs as a Pick, which can be differentiated branch by branch."""
+    if not g.has(U) or not g.args:
+        return g
+    args = [with_picks(arg) for arg in g.args]
+    if g.func == sp.Abs:
+        return Pick(args[0], args[0], -args[0])
+    if g.func in (sp.Max, sp.Min):
+        return reduce(lambda a, b: Pick(a - b if g.func == sp.Max else b - a, a, b), args)
+    return g.func(*args)
 
 
 def careful(g: Any) -> Any:

@@ -18,6 +18,8 @@ NOT_CONVEX = [
     "1 - exp(-u**2)",
     "tanh(Max(u, 0))",
     "u**4 - u**2",
+    "Min(tanh(1), 1 - u)",
+    "Min(sqrt(1 + u**2), Abs(u - 1)**1.5)",
     "Min(exp(u) - u - 1, 3)",
     "(sqrt(u**2 + 1e-6) - sqrt((u - 1)**2 + 1e-6) + 1)/2",
 ]

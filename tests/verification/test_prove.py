@@ -236,7 +236,7 @@ def test_bad_input(claim, names, message):
 
 
 def test_threads_get_their_own_answers_and_a_stopped_job_harms_no_other():
-    endless = "(u + a + b + c + d)**60 + exp(u)*(a - b*c + d)**40 >= -(a*b*c*d*u)**2 - exp(a)"
+    endless = "(exp(u) + exp(a) + b + c + d)**60 >= (exp(u) + exp(a) + b + c + d)**58 - 1"
     jobs = [(endless, 0.05), ("u**2 >= 0", 20), ("u**2 > 0", 20)]
     with ThreadPoolExecutor(2) as pool:
         verdicts = list(pool.map(lambda job: prove(job[0], timeout=job[1]).verdict, jobs))
