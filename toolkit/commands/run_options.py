@@ -7,10 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from marginlab.commands.console import print_json
-from marginlab.experiments.output import Report
+from marginlab.commands.data_options import check_output
+from marginlab.experiments.output import LATEX_OPENING, Report
 
 DEFAULT_STORE = "marginlab-runs.sqlite"
 _OUTPUTS = {"csv": "the figures", "latex": "the tables", "html": "a page with tables and plots"}
+_OPENINGS = (
+    b"dataset,noise,model,",
+    b"experiment,dataset,noise,",
+    LATEX_OPENING.encode(),
+    b"<title>Comparison of classifiers",
+    b"<title>Reproduction of the",
+)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -33,18 +41,17 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("output")
     for kind, content in _OUTPUTS.items():
         group.add_argument(f"--{kind}", metavar="FILE", help=f"write {content}")
+    group.add_argument("--force", action="store_true", help="replace a FILE that is no such output")
 
 
 def run_options(args: argparse.Namespace, inputs: Iterable[str] = ()) -> dict[str, Any]:
     """The shared arguments. An output that cannot be written is refused now, not after the run."""
-    taken = {Path(path).resolve() for path in [*inputs, *filter(None, [args.store])]}
-    for path in filter(None, (getattr(args, kind) for kind in _OUTPUTS)):
-        target = Path(path).resolve()
-        if target in taken:
-            raise ValueError(f"will not write {path}: this run uses that file for something else")
-        if target.is_dir() or not target.parent.is_dir():
-            raise OSError(f"cannot write {path}: it is a folder, or its folder does not exist")
-        taken.add(target)
+    outputs = [path for kind in _OUTPUTS if (path := getattr(args, kind))]
+    written = [Path(path).resolve() for path in [*outputs, args.store] if path]
+    if len(set(written)) < len(written):
+        raise ValueError("the store and each output need a file of their own")
+    for path in outputs:
+        check_output(path, list(inputs), _is_earlier_output, args.force)
     names = "draws", "seed", "store", "scheduler"
     return {name: getattr(args, name) for name in names} | {"n_jobs": args.jobs}
 
@@ -60,3 +67,9 @@ def deliver(report: Report, args: argparse.Namespace) -> int:
     else:
         report.show()
     return int(report.failed)
+
+
+def _is_earlier_output(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(300)
+    return any(opening in start for opening in _OPENINGS)

@@ -19,6 +19,7 @@ from marginlab.reports.page import Section, Table, write_page
 if TYPE_CHECKING:
     import pandas as pd
 
+LATEX_OPENING = "% Tables by marginlab. They need the booktabs package.\n"
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # After the \\ that ends a row, a bare [ or * would be read as its argument.
@@ -53,7 +54,7 @@ class Report(ABC):
     def to_latex(self, path: str | os.PathLike[str]) -> None:
         """Write every table as a `table` environment; they need the booktabs package."""
         tables = [(part.heading, table) for part in self.sections() for table in part.tables]
-        write_atomically(path, "\n".join(_latex_table(*pair) for pair in tables))
+        write_atomically(path, LATEX_OPENING + "\n".join(_latex_table(*pair) for pair in tables))
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained page, with the plots."""

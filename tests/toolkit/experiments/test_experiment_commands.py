@@ -67,6 +67,8 @@ def test_a_failed_fit_gives_status_1(capsys):
         ("compare iris -m knn --noise label=5", "share"),
         ("compare iris -m knn --csv nowhere/out.csv", "folder"),
         ("compare flowers.csv -m knn --csv flowers.csv", "will not write"),
+        ("compare flowers -m knn --data-dir . --csv flowers.csv", "--force"),
+        ("compare iris -m knn --csv out --html out", "their own"),
         ("compare iris -m knn --store flowers.csv", "store of results"),
         ("reproduce welsch --no-download --dataset pima", "pima"),
         ("reproduce welsch --no-download --data-dir nowhere", "nowhere"),
