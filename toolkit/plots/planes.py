@@ -1,5 +1,6 @@
 """A fitted classifier over data with two features: its planes, multipliers and decisions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ def plot_data(X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """The rows of X (rows, 2), with one colour and one marker a class."""
     points, labels, ax = _two_columns(X), np.asarray(y), axes_or_new(ax)
     for k, label in enumerate(np.unique(labels)):
-        style = {"color": f"C{k}", "marker": _MARKERS[k % len(_MARKERS)], "linewidths": 0}
-        ax.scatter(*points[labels == label].T, s=16, label=plain(f"class {label}"), **style)  # type: ignore[arg-type]
+        (x1, x2), marker = points[labels == label].T, _MARKERS[k % len(_MARKERS)]
+        ax.scatter(x1, x2, 16, f"C{k}", marker=marker, lw=0, label=plain(f"class {label}"))
     names = getattr(X, "columns", ("x1", "x2"))
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
     return _legend_below(ax)
@@ -70,15 +71,18 @@ def plot_multipliers(
     weights = fit._with_class_weights(sample_weight, *np.unique(labels, return_inverse=True))
     kept = np.arange(len(points)) if weights is None else np.flatnonzero(weights)
     a = np.zeros(len(points))
-    for result in solve(fit, points, labels, sample_weight=weights, tol=1e-10):
+    # Class weights must not change what gamma="scale" came to.
+    same = replace(fit, gamma=getattr(fit, "gamma_", fit.gamma))
+    for result in solve(same, points, labels, sample_weight=weights, tol=1e-10):
         assert result.solution.multipliers is not None
         a[kept[result.problem.blocks[-1].rows]] = result.solution.multipliers[-1]
     share, ax = a / (np.abs(a).max() or 1), axes_or_new(ax)
     for chosen, colour, sign in ((share > 1e-4, "0.1", ">"), (share < -1e-4, "tab:red", "<")):
         if chosen.any():
-            ring = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.8}
-            area = 20 + 110 * np.abs(share[chosen])
-            ax.scatter(*points[chosen].T, s=area, label=f"multiplier {sign} 0", **ring)  # type: ignore[arg-type]
+            (x1, x2), area = points[chosen].T, 20 + 110 * np.abs(share[chosen])
+            ax.scatter(
+                x1, x2, area, "none", edgecolors=colour, lw=0.8, label=f"multiplier {sign} 0"
+            )
     return _legend_below(ax)
 
 
@@ -117,6 +121,6 @@ def _mesh(X: Any, ax: Axes) -> tuple[Array, Array, Any]:
 
 def _legend_below(ax: Axes) -> Axes:
     """Data fill the axes, so the legend stands outside."""
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
     ax.legend(fontsize="small", ncols=3, frameon=False, columnspacing=1, **place)
     return ax

@@ -46,7 +46,7 @@ def decision_rule() -> Pair:
     d1, d2 = (plane.values / np.linalg.norm(plane.solution.w) for plane in planes)
 
     def errors(score: Array) -> Outcome:
-        return at_most(np.count_nonzero(np.sign(score) != y), 0).noting("errors on 6 rows")
+        return at_most((np.sign(score) != y).sum(), 0).noting("errors on 6 rows")
 
     return both(errors, d1 + d2, np.abs(d2) - np.abs(d1))
 

@@ -169,7 +169,7 @@ def tiny_cap() -> Pair:
         last = solve(model("wctbsvm", p=1, cap=cap), *BLOBS)[0]
         own = last.problem.blocks[0]
         share = np.mean(own.loss.value(own.violations(last.values)) >= own.loss.parameters["cap"])
-        return at_most(share, 0.5).noting("the share of own rows at the cap")
+        return at_most(float(share), 0.5).noting("the share of own rows at the cap")
 
     return both(capped, 1e-5, None)
 

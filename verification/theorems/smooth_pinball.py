@@ -89,9 +89,11 @@ def newton_order(bench: Bench) -> Outcome:
         d = np.random.default_rng(0).standard_normal(len(best))
         # Violations move by a hundredth of eps, over which the curvature changes little.
         d *= 1e-3 / np.abs(result.problem.values(d[:-1], d[-1])).max()
-        far, near = (np.linalg.norm(step(best + size * d) - best) for size in (1, 0.1))
-        outcome = at_most(near / far, 10**-1.9, 1e-14 * np.linalg.norm(best) / far)
-        outcomes.append(replace(outcome, order=float(np.log10(far / near))))
+        far, near = (float(np.linalg.norm(step(best + size * d) - best)) for size in (1, 0.1))
+        # On a nearly quadratic objective both steps end within rounding, and show no order.
+        rounding = 1e-14 * np.abs(best).sum()
+        order = float(np.log10(far / near)) if near > rounding else None
+        outcomes.append(replace(at_most(near, far * 10**-1.9, 0, rounding), order=order))
     return worst(outcomes)
 
 
@@ -110,9 +112,16 @@ def softplus_gap(bench: Bench) -> Outcome:
 
 @checks.theorem("(8) to (11)", "twsvm pin-gtwsvm", "strong duality without a ridge")
 def duality_without_ridge(bench: Bench) -> Outcome:
-    """The paper's own twin models, whose H'H need have no inverse."""
+    """The paper's own twin models, with one feature repeated so that H'H has no inverse.
+
+    Planes that interpolate have the optimum 0, where no relative error can be measured. Few
+    features, and one row repeated with the other label, rule that out.
+    """
+    X = bench.X[:, : max(len(bench.y) // 10, 1)]
+    X = np.hstack([X, X[:, :1]])
+    singular = Bench(np.vstack([X, X[:1]]), np.append(bench.y, -bench.y[0]), bench.notes)
     fits = [model(name, ridge=0) for name in ("twsvm", "pin-gtwsvm")]
-    return routes.on_every_plane(routes.strong_duality, fits, bench)
+    return routes.on_every_plane(routes.strong_duality, fits, singular)
 
 
 @checks.theorem("section 2.4", "pin-psgtbsvm", "softplus: |dz|^2 -> 0 as alpha grows")
