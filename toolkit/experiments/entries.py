@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.decomposition import NMF
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -21,12 +21,16 @@ from marginlab.data.dataset import numbered_features
 from marginlab.experiments.grids import Grid, candidates, default_grid
 from marginlab.formulations.losses.loss import Loss
 
-# The papers' baselines that are no SVM. NMF labels a row by its nearest neighbour in the factors.
+# The papers' baselines that are no SVM. NMF labels a row by its nearest neighbour in the factors,
+# which are standardised because a factorisation leaves the scale of each arbitrary.
 BASELINES: dict[str, Callable[[], Any]] = {
     "knn": KNeighborsClassifier,
     "decision-tree": DecisionTreeClassifier,
     "nmf": lambda: make_pipeline(
-        MinMaxScaler(clip=True), NMF(tol=1e-3, max_iter=1000), KNeighborsClassifier(1)
+        MinMaxScaler(clip=True),
+        NMF(tol=1e-3, max_iter=1000),
+        StandardScaler(),
+        KNeighborsClassifier(1),
     ),
 }
 LOSS_PREFIX = "loss__"

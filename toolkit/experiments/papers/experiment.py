@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from marginlab.data import Dataset, load_dataset
+from marginlab.data import Dataset, dataset_names, load_dataset
 from marginlab.experiments.design import Design
 from marginlab.experiments.entries import Entry
 from marginlab.experiments.noise import Noise
@@ -92,10 +92,16 @@ def joined(*sources: Source) -> Source:
 
 def _published(name: str) -> Source:
     def load(data_dir: Any, download: bool) -> Dataset:
-        data = load_dataset(name, data_dir, download=download)
+        absent = FileNotFoundError(f"the paper's sample is needed: put {name}.csv in --data-dir")
+        try:
+            data = load_dataset(name, data_dir, download=download)
+        except FileNotFoundError:
+            if name in dataset_names():
+                raise
+            raise absent from None
         # The balance scale is a complete grid, so its generator gives the published rows.
         if data.source == "generated" and name != "balance":
-            raise FileNotFoundError(f"the published sample is needed: put {name}.csv in --data-dir")
+            raise absent
         return data
 
     return load
