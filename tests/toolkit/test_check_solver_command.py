@@ -165,7 +165,7 @@ def test_one_plane_may_stand_upright(tmp_path, text):
 
 
 def test_nan_is_an_answer_and_a_word_is_not(tmp_path):
-    (path := tmp_path / "answer.csv").write_text("NaN,-Inf,NA\n-nan,1.5,Inf\n")
+    (path := tmp_path / "answer.csv").write_text("Inf,-Inf,NA\n-nan,NaN,1.5\n")
     assert np.isfinite(np.column_stack(read_answer(path, 2, 2))).sum() == 1
     path.write_text("0.5,1.5,2.5\n0.5,oops,2.5\n")
     with pytest.raises(ValueError, match=r"answer.csv: line 2.*'oops'"):

@@ -29,7 +29,10 @@ def read_answer(path: Path, planes: int, size: int) -> tuple[Array, Array]:
             raise ValueError(f"an answer may have at most {MOST_BYTES // 2**20} MiB")
         if path.suffix == ".mat":
             return _from_matlab(read_bytes(path))
-        table = read_file(path)
+        try:
+            table = read_file(path)
+        except ValueError:  # A first row in doubt holds numbers, so it is a plane.
+            table = read_file(path, header=False)
         if not isinstance(table, Table):
             raise ValueError("expected a table of numbers with one line a plane")
         z = _numbers(table, planes, size)

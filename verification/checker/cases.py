@@ -83,7 +83,7 @@ _RANGES = {
     "eps2": Range(0, 0.02, 0.5, 1),
     "mu": Range(1e-3, 0.03, 1, 2),
     "alpha": Range(0.5, 2, 20, 1000),
-    "ridge": Range(0, 0.01, 0.3, 1),
+    "ridge": Range(0, 0.1, 1, 10),
     "delta": Range(1e-6, 1e-3, 0.5, 1),
     "beta": Range(0, 0.2, 0.8, 1),
     "exponent": Range(0.2, 0.4, 0.8, 1),
@@ -154,7 +154,10 @@ def battery(model: Model, space: Mapping[str, Range | list[Any]], seed: int) -> 
     weights = ("c3", "c4") if "c2" in followers(type(model)) else ()
     weak = {name: space[name][0] for name in (*weights, "ridge") if name in space}
     X, y = _blobs(rng, 21, 17, 3, 2.0)
-    return [*cases, _case("tiny-features", model, space, weak, (X / 1000, y), rng)]
+    cases.append(_case("tiny-features", model, space, weak, (X / 1000, y), rng))
+    # Equal classes with a light loss put every multiplier on a bound, and none fixes b.
+    light = {name: space[name][0] for name in ("C", "c1", "c2") if name in space}
+    return [*cases, _case("all-in-margin", model, space, light, _blobs(rng, 8, 8, 3, 1.0), rng)]
 
 
 def _corners(

@@ -14,8 +14,9 @@ from typing import Any
 def serve() -> None:
     # The solver may print, or read its input, even from C: keep it away from the messages.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
     faulthandler.enable(all_threads=False)
     sys.path[:] = pickle.load(requests)
     fit = None

@@ -44,8 +44,7 @@ def _explanations(
         )
 
     def is_right(planes: list[Solution]) -> bool:
-        pairs = ((task.problems[k], planes[k], best[k], allowed[k]) for k in allowed)
-        return not any(_is_worse(*pair) for pair in pairs)
+        return all(_is_optimal(task.problems[k], planes[k], best[k], allowed[k]) for k in allowed)
 
     if found := [name for name, planes in _rewritten(answer) if is_right(planes)]:
         return found
@@ -69,18 +68,13 @@ def _explanations(
     return []
 
 
-def _is_worse(problem: Problem, plane: Solution, rival: Solution, tol: float) -> bool:
-    value = problem.objective(rival.w, rival.b)
-    return not problem.objective(plane.w, plane.b) - value <= tol * problem.scale(value)
-
-
 def _is_optimal(problem: Problem, plane: Solution, rival: Solution, tol: float) -> bool:
     # Most neighbours are ruled out by the true optimum, at the cost of no solve.
-    if _is_worse(problem, plane, rival, tol):
+    own, rivals = (problem.objective(point.w, point.b) for point in (plane, rival))
+    if not own - rivals <= tol * problem.scale(rivals):
         return False
     certificate = reference_result(problem).certificate
-    gap = problem.objective(plane.w, plane.b) - certificate.dual
-    return gap <= tol * problem.scale(certificate.primal)
+    return own - certificate.dual <= tol * problem.scale(certificate.primal)
 
 
 def _rewritten(answer: list[Solution]) -> Iterator[tuple[str, list[Solution]]]:

@@ -6,6 +6,7 @@ and cannot say where a call hung.
 
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -26,10 +27,11 @@ import psutil
 SECONDS_TO_LOAD = 300.0
 # How long after its own watchdog a child is given up.
 GRACE = 2.0
+_BOILERPLATE = re.compile(r"checker.child\.py|^(Extension modules|Timeout|Thread 0x)")
 
 
 class _Child:
-    """One process, with threads that read its replies and keep the end of what it prints."""
+    """One process, with threads that read its replies and keep the end of its error output."""
 
     def __init__(self) -> None:
         pipe = subprocess.PIPE
@@ -80,7 +82,8 @@ class _Child:
             self.process.wait(1)
         self.stop()
         lines = b"".join(self.printed).decode(errors="replace").splitlines()
-        words = "".join(f"\n{line:.200}" for line in lines[-15:] if line and "child.py" not in line)
+        telling = (line for line in lines[-15:] if line and not _BOILERPLATE.search(line))
+        words = "".join(f"\n{line:.200}" for line in telling)
         if late:
             return "hang", f"no answer within {seconds:.3g} s{words}"
         code = self.process.returncode

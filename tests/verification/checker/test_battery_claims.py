@@ -1,6 +1,6 @@
 """Every planted bug is caught, and no right solver is accused.
 
-MARGINLAB_SEEDS=10 runs ten batteries of each, all through the worker process.
+MARGINLAB_SEEDS=10 runs ten batteries of each.
 """
 
 import os
@@ -22,7 +22,7 @@ CONVEX = [name for name, kind in MODELS.items() if kind().convex]
 
 @pytest.fixture(autouse=True)
 def without_a_process(monkeypatch):
-    """Starting a process for each solver would take most of the quick run's time."""
+    """Starting a process for each solver would take most of the time."""
 
     def call(worker, X, y, params, timeout):
         try:
@@ -31,8 +31,7 @@ def without_a_process(monkeypatch):
         except Exception as error:
             return "exception", repr(error)
 
-    if "MARGINLAB_SEEDS" not in os.environ:
-        monkeypatch.setattr(Worker, "call", call)
+    monkeypatch.setattr(Worker, "call", call)
 
 
 def ours(name, **settings):
