@@ -1,6 +1,6 @@
 """How often `solver="auto"` certifies 1e-8 on seeded draws of models, data and constants.
 
-    python benchmarks/dependability.py --data-dir FOLDER [--draws 3000]
+python benchmarks/dependability.py --data-dir FOLDER [--draws 3000]
 """
 
 import argparse
@@ -21,7 +21,9 @@ TWISTS = ["none"] * 6 + ["duplicated rows", "constant column", "wide", "one in a
 
 
 def bundled_sets():
-    sets = {load.__name__: load(return_X_y=True) for load in (load_breast_cancer, load_iris, load_wine)}
+    sets = {
+        load.__name__: load(return_X_y=True) for load in (load_breast_cancer, load_iris, load_wine)
+    }
     return sets | {"moons": make_moons(200, noise=0.3, random_state=0)}
 
 
@@ -58,7 +60,9 @@ def draw(seed, sets):
         rows = np.append(positive, negative[0])
     model = ml.model(rng.choice([n for n in ml.model_names() if ml.model(n).convex]))
     known = model.get_params()
-    params = {c: 2.0 ** int(rng.integers(-10, 11)) for c in ("C", "c1", "c2", "c3", "c4") if c in known}
+    params = {
+        c: 2.0 ** int(rng.integers(-10, 11)) for c in ("C", "c1", "c2", "c3", "c4") if c in known
+    }
     params |= {tau: rng.choice([0, 0.5, 1]).item() for tau in ("tau", "tau2") if tau in known}
     model.set_params(kernel=str(rng.choice(["linear", "rbf"])), **params)
     return f"{name}, {'standardised' if scaled else 'raw'}, {twist}", model, X[rows], y[rows]
@@ -85,9 +89,14 @@ def main():
         data, model, X, y = draw(seed, sets)
         start = time.process_time()
         gap, warned, collapsed = attempt(model, X, y)
-        outcomes.append((gap <= TOL, gap > TOL and not warned, collapsed, time.process_time() - start))
+        outcomes.append(
+            (gap <= TOL, gap > TOL and not warned, collapsed, time.process_time() - start)
+        )
         if not gap <= TOL or outcomes[-1][-1] > 2:
-            print(f"seed {seed}: gap {gap:.1e} in {outcomes[-1][-1]:.1f} s, {data}, {model}", flush=True)
+            print(
+                f"seed {seed}: gap {gap:.1e} in {outcomes[-1][-1]:.1f} s, {data}, {model}",
+                flush=True,
+            )
     certified, silent, collapsed, seconds = np.array(outcomes).T
     print(
         f"{certified.sum():.0f} of {args.draws} certified {TOL:g}; {silent.sum():.0f} missed without "

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from marginlab.formulations.arrays import Array, Matrix, dense, row_norms_squared
 from marginlab.formulations.kernels import KernelMatrix
@@ -22,15 +22,17 @@ class Space:
 
     m: int
     size: int
+    # How many results of a kind `remember` keeps; refits of a twin need one a plane.
+    capacity = 1
 
     def __init__(self) -> None:
         self._remembered: dict[str, dict[Hashable, Any]] = {}
 
     def remember(self, kind: str, key: Hashable, compute: Callable[[], T]) -> T:
-        """`compute()`, kept for the last two keys of each kind: one a plane."""
+        """`compute()`, kept for the latest keys of each kind."""
         kept = self._remembered.setdefault(kind, {})
         if key not in kept:
-            if len(kept) == 2:
+            if len(kept) >= self.capacity:
                 del kept[next(iter(kept))]
             kept[key] = compute()
         return kept[key]
@@ -62,6 +64,10 @@ class Space:
         """All inner products; shape (m, m)."""
         require_memory(self.m**2, f"the Gram matrix of {self.m:,} rows")
         return self.block(slice(None), slice(None))
+
+    def store_gram(self) -> None:
+        """Announce that most inner products will be needed, so that `block` reads from `gram`."""
+        _ = self.gram
 
     @property
     def has_gram(self) -> bool:
@@ -106,6 +112,11 @@ class FeatureSpace(Space):
 
     def norm_squared(self, w: Array, values: Array | None = None) -> float:
         return float(w @ w)
+
+    def store_gram(self) -> None:
+        # Sparse products are cheap to repeat, and the whole Gram matrix would dwarf the data.
+        if not sparse.issparse(self.X):
+            super().store_gram()
 
     def block(self, rows: Any, columns: Any) -> Array:
         if self.has_gram:

@@ -46,7 +46,7 @@ def _piecewise(problem: Problem, settings: Settings) -> Candidates:
             yield from decomposition(problem, settings)
         else:
             yield from multiplier_newton(problem, settings)
-        if settings.max_iter or order > 2 * LARGE_MATRIX or not fits_in_memory(6 * order**2):
+        if order > 2 * LARGE_MATRIX or not fits_in_memory(6 * order**2):
             return
     yield from interior_point(problem, settings)
 
@@ -66,8 +66,6 @@ def _curved(problem: Problem, settings: Settings) -> Candidates:
     system = MatrixFreeSystem(problem) if _is_wide_and_sparse(problem) else system_for(problem)
     if problem.smoothness:
         yield from newton(system, settings, _start(system, settings))
-        if settings.max_iter:
-            return
     if not problem.piecewise:
         yield from blurred_newton(system, settings)
     if min(problem.space.m, problem.space.size) <= LARGE_MATRIX:
@@ -85,7 +83,7 @@ def _start(system: System, settings: Settings) -> Array:
     problem = system.problem
     corners = None if problem.piecewise else outlined(problem)
     if corners is not None:
-        found = best_certified(corners, _piecewise(corners, settings), settings.tol)
+        found = best_certified(corners, _piecewise(corners, settings), settings)
         return round_corners(system, found.solution)
     if settings.start is not None and settings.start.multipliers is not None:
         return system.point(settings.start)

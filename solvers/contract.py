@@ -46,14 +46,19 @@ Candidates = Iterator[Solution]
 Solver = Callable[..., Candidates]
 
 
-def best_certified(problem: Problem, candidates: Iterable[Solution], tol: float) -> Result:
-    """The first candidate whose relative gap is at most `tol`, or else the one with the least."""
+def best_certified(problem: Problem, candidates: Iterable[Solution], settings: Settings) -> Result:
+    """The first candidate whose relative gap is at most `tol`, or else the one of least gap.
+
+    A candidate that has used up `max_iter` is the last to be tried.
+    """
     best = None
     for candidate in candidates:
         result = judge(problem, candidate)
-        if best is None or result.certificate.relative_gap < best.certificate.relative_gap:
+        if result.certificate.relative_gap <= settings.tol:
+            return result
+        if best is None or result.certificate.gap < best.certificate.gap:
             best = result
-        if best.certificate.relative_gap <= tol:
+        if candidate.iterations >= (settings.max_iter or np.inf):
             break
     assert best is not None, "every solver proposes at least one candidate"
     return best

@@ -125,13 +125,13 @@ def solve_problem(
                 f"solver={name!r} needs {method.needs}, and this model has "
                 f"{convex.blocks[-1].loss}. Solvers that take it: {able}"
             )
-        return best_certified(convex, method.run(convex, settings, **chosen, **more), settings.tol)
+        return best_certified(convex, method.run(convex, settings, **chosen, **more), settings)
 
     if problem.convex:
         return run(problem, settings)
 
     def solve_step(step: Problem, current: Solution, f: Array) -> Result:
-        inner = Settings(settings.tol / 10, None, Solution(current.w, current.b), settings.seed)
+        inner = Settings(settings.tol / 2, None, Solution(current.w, current.b), settings.seed)
         return run(step, inner, **({"visited": [f]} if is_reference else {}))
 
     start = problem.start or solve_problem(problem.with_loss(losses.hinge)).solution

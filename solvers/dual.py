@@ -31,8 +31,12 @@ class Dual:
             self.a = starting_multipliers(system, settings.start)
         if system.free_intercept and (excess := self.a.sum()):
             # SMO keeps sum(a), which must be 0: shrink the side that is too heavy.
-            room = self.a - np.clip(-np.sign(excess) * np.abs(self.a).max(), self.terms.lo, self.terms.hi)
-            heavy = np.where(self.a * excess > 0, self.a - np.clip(0.0, self.terms.lo, self.terms.hi), 0)
+            room = self.a - np.clip(
+                -np.sign(excess) * np.abs(self.a).max(), self.terms.lo, self.terms.hi
+            )
+            heavy = np.where(
+                self.a * excess > 0, self.a - np.clip(0.0, self.terms.lo, self.terms.hi), 0
+            )
             room = heavy if abs(heavy.sum()) >= abs(excess) else room
             self.a = self.a - room * min(excess / (room.sum() or excess), 1.0)
         self.linear = system.base[self.place] - self.terms.target
@@ -48,7 +52,9 @@ class Dual:
             return
         system, problem = self.system, self.system.problem
         if self.stored:
-            self.r -= (system.Q @ np.bincount(self.place[chosen], change, len(system.rows)))[self.place]
+            self.r -= (system.Q @ np.bincount(self.place[chosen], change, len(system.rows)))[
+                self.place
+            ]
         else:
             w = problem.space.combine(np.bincount(self.terms.row[chosen], change, problem.space.m))
             b = change.sum() / problem.ridge_b if problem.ridge_b else 0.0
@@ -79,7 +85,10 @@ class Dual:
         if free.any():
             return -float(self.r[free].mean())
         upper = self.terms.hi - self.a <= self.a - self.terms.lo
-        ends = [self.r[rising & ~upper].max(initial=-np.inf), self.r[falling & upper].min(initial=np.inf)]
+        ends = [
+            self.r[rising & ~upper].max(initial=-np.inf),
+            self.r[falling & upper].min(initial=np.inf),
+        ]
         finite = [end for end in ends if np.isfinite(end)]
         return -float(np.mean(finite)) if finite else 0.0
 
@@ -95,6 +104,8 @@ def decomposition(problem: Problem, settings: Settings, exact_solves: bool = Tru
     terms, system = dual.terms, dual.system
     noise = 1e-9 * np.random.default_rng(settings.seed).random(len(dual.a))
     offset, least, stale, steps = system.folded_minimum, np.inf, 0, 0
+    # On an ill-conditioned matrix SMO crawls: beyond this, factorising it is the quicker way.
+    most_steps = 20_000 + len(dual.a) ** 2 // 8 if exact_solves else settings.max_iter or 2**62
     while True:
         b = dual.intercept()
         r = dual.r + b
@@ -103,22 +114,35 @@ def decomposition(problem: Problem, settings: Settings, exact_solves: bool = Tru
         relative = gap / problem.scale(value + gap)
         trace.append(Iterate(value + gap, gap))
         stale, least = (0, gap) if gap < 0.9 * least else (stale + 1, least)
-        if len(trace) > 1 and value > (1 + 1e-4 * np.sign(value)) * (trace[-2].objective - trace[-2].error):
+        if len(trace) > 1 and value > (1 + 1e-4 * np.sign(value)) * (
+            trace[-2].objective - trace[-2].error
+        ):
             stale = 0
-        given_up = stale >= (3 if exact_solves and len(r) <= 4000 else 20) or steps >= (settings.max_iter or np.inf)
+        given_up = (
+            stale >= (3 if exact_solves and len(r) <= 4000 else 20)
+            or steps >= most_steps
+            or len(trace) > (settings.max_iter or np.inf)
+        )
         if relative <= settings.tol * (0.9 if steps else 1e-3) or given_up or not len(r):
             x = np.append(-np.bincount(dual.place, dual.a, len(system.rows)), b)
             solution = system.solution(x, block_multipliers(system.blocks, dual.a))
-            solution.iterations, solution.trace = steps, trace[:]
+            solution.iterations, solution.trace = (
+                len(trace) - 1 if exact_solves else steps,
+                trace[:],
+            )
             yield solution
             if given_up or relative <= settings.tol * 1e-3:
                 return
-        wish = np.maximum(np.where(dual.a < terms.hi, r, -np.inf), np.where(dual.a > terms.lo, -r, -np.inf))
+        wish = np.maximum(
+            np.where(dual.a < terms.hi, r, -np.inf), np.where(dual.a > terms.lo, -r, -np.inf)
+        )
         chosen = _working_set(dual, wish + noise * np.abs(wish).clip(max=1))
         outside = np.delete(wish, chosen).max(initial=0.0)
         # No use in solving far below the violations that wait outside the working set.
-        threshold = max(D["frac"] * outside, min(0.3 * settings.tol / relative, 0.1) * wish.max(), 1e-15)
-        limit = (settings.max_iter or 2**62) - steps
+        threshold = max(
+            D["frac"] * outside, min(0.3 * settings.tol / relative, 0.1) * wish.max(), 1e-15
+        )
+        limit = most_steps - steps
         steps += _solve_working_set(dual, chosen, r[chosen], threshold, limit, exact_solves)
 
 
@@ -130,8 +154,14 @@ def _working_set(dual: Dual, wish: Array) -> Array:
     free = np.flatnonzero(~(at_lo | at_hi))
     quota = max(D["new"], int(D["share"] * min(len(free), MOST_FREE))) // 2
     parts = []
-    for group, most in ((free, MOST_FREE), (np.flatnonzero(at_lo), quota), (np.flatnonzero(at_hi & ~at_lo), quota)):
-        parts.append(group if len(group) <= most else group[np.argpartition(-wish[group], most)[:most]])
+    for group, most in (
+        (free, MOST_FREE),
+        (np.flatnonzero(at_lo), quota),
+        (np.flatnonzero(at_hi & ~at_lo), quota),
+    ):
+        parts.append(
+            group if len(group) <= most else group[np.argpartition(-wish[group], most)[:most]]
+        )
     return np.sort(np.concatenate(parts))
 
 
@@ -147,14 +177,20 @@ def _solve_working_set(
     Q, a, r = dual.matrix(chosen), np.append(dual.a[chosen], 0.0), np.append(r, 0.0)
     steps, rough = 0, 1e-3 if exact_solves else 0.0
     for attempt in range(6 if exact_solves else 1):
-        budget = min(4 * len(a) << attempt if exact_solves else 2**62, limit - steps, 10**9 // len(a))
+        budget = min(
+            4 * len(a) << attempt if exact_solves else 2**62, limit - steps, 10**9 // len(a)
+        )
         taken = minimal_optimisation(Q, lo, hi, a, r, max(threshold, rough), budget)
         steps += taken
         if (taken < budget and threshold >= rough) or steps >= limit:
             break
         free = np.count_nonzero((lo < a) & (a < hi))
         # A factorisation must not cost more than the SMO steps that it is likely to save.
-        if exact_solves and free**3 < 100 * len(a) * max(steps, 4 * len(a)) and _exact_solve(Q, lo, hi, a, r, threshold):
+        if (
+            exact_solves
+            and free**3 < 100 * len(a) * max(steps, 4 * len(a))
+            and _exact_solve(Q, lo, hi, a, r, threshold)
+        ):
             break
         rough /= 100
     dual.move(chosen, a[:-1])
@@ -186,7 +222,9 @@ def _exact_solve(Q: Array, lo: Array, hi: Array, a: Array, r: Array, threshold: 
         values = wanted.clip(lo[F], hi[F])
         gradient -= d @ band
         slope = gradient - level
-        freed = ~free & (((slope > threshold) & (trial < hi)) | ((slope < -threshold) & (trial > lo)))
+        freed = ~free & (
+            ((slope > threshold) & (trial < hi)) | ((slope < -threshold) & (trial > lo))
+        )
         freed[-1] = False
         cut = np.flatnonzero(values != wanted)
         gradient -= (values - wanted)[cut] @ band[cut]

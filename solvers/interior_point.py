@@ -8,13 +8,12 @@ The method follows the path on which the two products equal a shrinking mu. With
 eliminated, a step is one linear solve of the size of the smaller space.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from marginlab.formulations.arrays import Array
-from marginlab.formulations.problem import SCALE_FLOOR, Iterate, Problem
+from marginlab.formulations.problem import Iterate, Problem
 from marginlab.solvers.contract import Candidates, Settings, carefully
 from marginlab.solvers.systems import System, system_for
 from marginlab.solvers.terms import Terms, block_multipliers, places
@@ -26,79 +25,89 @@ STEP_BACK = 0.995
 def interior_point(problem: Problem, settings: Settings) -> Candidates:
     """Follow the central path; where rounding stalls it, follow it again with QR factors."""
     yield from follow_path(system_for(problem), settings)
-    if not settings.max_iter:
-        yield from carefully(follow_path, problem, settings)
+    yield from carefully(follow_path, problem, settings)
 
 
 def follow_path(system: System, settings: Settings) -> Candidates:
-    problem = system.problem
+    """Proposes the iterates near the end of the path, until rounding takes over."""
+    problem, path, proposed = system.problem, _Path(system), 0
     trace: list[Iterate] = []
-    floor = SCALE_FLOOR * abs(problem.objective_at_zero)
-    proposed = 0
-    for x, a, products, step in _iterates(system, settings.max_iter or 100):
-        solution = system.solution(x, block_multipliers(system.blocks, a))
+    for count in range(1, (settings.max_iter or 100) + 1):
+        step = path.advance()
+        solution = system.solution(path.x, block_multipliers(system.blocks, path.a))
         objective = problem.objective(solution.w, solution.b)
-        trace.append(Iterate(objective, products, step))
-        solution = replace(solution, iterations=len(trace), trace=trace[:])
-        scale = max(abs(objective), floor)
-        if products <= settings.tol * scale / 100:
+        trace.append(Iterate(objective, path.products, step))
+        solution = replace(solution, iterations=count, trace=trace[:])
+        remaining = path.products / problem.scale(objective)
+        if not remaining > settings.tol / 10:
             yield solution
             proposed += 1
-            if proposed == 6 or products < 1e-20 * scale:
+            if proposed == 6 or not remaining > 1e-20:
                 return
     yield solution
 
 
-def _iterates(system: System, limit: int) -> Iterator[tuple[Array, Array, float, float]]:
-    """The point, the terms' multipliers, the sum of the products and the step length."""
-    terms, place = Terms.of(system.blocks), places(system)
-    movable = terms.lo < terms.hi
-    bounds = np.array([terms.hi, terms.lo])
-    # Row 0 of these arrays belongs to the upper bounds, row 1 to the lower ones.
-    bounded, side = np.isfinite(bounds) & movable, np.array([[-1.0], [1.0]])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        inset = np.minimum((terms.hi - terms.lo) / 4, 1 / terms.soft)
-    a = np.clip(0, terms.lo + inset, terms.hi - inset)
-    room = np.where(bounded, side * (a - bounds), 1.0)
-    slack = 1.0 * bounded
-    x = np.zeros(system.size)
+class _Path:
+    """The iterate: the point x, the multipliers a, their room to each bound, and its slack.
 
-    def per_row(values: Array) -> Array:
-        return np.bincount(place, values, len(system.rows)).astype(float, copy=False)
+    Row 0 of `room` and `slack` belongs to the upper bounds, row 1 to the lower ones.
+    """
 
-    for _ in range(limit):
-        residual = system.values(x)[place] - terms.target - terms.soft * a
-        stiffness = movable / (terms.soft + (slack / room).sum(axis=0) + ~movable)
-        solve = system.factor(per_row(stiffness))
+    SIDE = np.array([[-1.0], [1.0]])
 
-        def direction(products: Array | float) -> tuple[Array, Array, Array, Array]:
-            """The Newton step towards room * slack = products."""
-            aim = residual + (side * products / room).sum(axis=0)  # noqa: B023
-            dx = -solve(system.gradient(x, per_row(a + stiffness * aim)))  # noqa: B023
-            da = stiffness * (aim + system.change(dx)[place])  # noqa: B023
-            d_room = side * da * bounded
-            return dx, da, d_room, (products - slack * d_room) / room - slack  # noqa: B023
+    def __init__(self, system: System) -> None:
+        self.system, self.place = system, places(system)
+        self.terms = terms = Terms.of(system.blocks)
+        self.movable = terms.lo < terms.hi
+        bounds = np.array([terms.hi, terms.lo])
+        self.bounded = np.isfinite(bounds) & self.movable
+        with np.errstate(divide="ignore"):
+            inset = np.minimum((terms.hi - terms.lo) / 4, 1 / terms.soft)
+        self.x, self.a = np.zeros(system.size), np.clip(0, terms.lo + inset, terms.hi - inset)
+        self.room = np.where(self.bounded, self.SIDE * (self.a - bounds), 1.0)
+        self.slack = 1.0 * self.bounded
 
-        dx, da, d_room, d_slack = direction(0.0)
-        step = 1.0
-        if bounded.any():
-            step = min(_longest(room, d_room), _longest(slack, d_slack))
-            now = np.vdot(room, slack)
-            shrink = (np.vdot(room + step * d_room, slack + step * d_slack) / now) ** 3
-            mu = shrink * now / bounded.sum()
-            dx, da, d_room, d_slack = direction(mu * bounded - d_room * d_slack)
-            step = STEP_BACK * min(_longest(room, d_room), _longest(slack, d_slack))
-        x, a, room, slack = (
-            x + step * dx,
-            a + step * da,
-            room + step * d_room,
-            slack + step * d_slack,
-        )
-        yield x, a, float(np.vdot(room, slack)), step
-        if not np.isfinite(x).all():
-            return
+    @property
+    def products(self) -> float:
+        return float(np.vdot(self.room, self.slack))
+
+    def advance(self) -> float:
+        """Take one predictor-corrector step, and return its length."""
+        terms = self.terms
+        self.residual = self.system.values(self.x)[self.place] - terms.target - terms.soft * self.a
+        give = terms.soft + (self.slack / self.room).sum(axis=0)
+        self.stiffness = self.movable / (give + ~self.movable)
+        self.solve = self.system.factor(self._per_row(self.stiffness))
+        dx, da, d_room, d_slack, step = self._direction(0.0, rounds=1)
+        if self.bounded.any():
+            predicted = np.vdot(self.room + step * d_room, self.slack + step * d_slack)
+            mu = (predicted / self.products) ** 3 * self.products / self.bounded.sum()
+            aim = mu * self.bounded - d_room * d_slack
+            dx, da, d_room, d_slack, step = self._direction(aim, rounds=3)
+            step *= STEP_BACK
+        self.x, self.a = self.x + step * dx, self.a + step * da
+        self.room, self.slack = self.room + step * d_room, self.slack + step * d_slack
+        return step
+
+    def _direction(
+        self, products: Array | float, rounds: int
+    ) -> tuple[Array, Array, Array, Array, float]:
+        """The Newton direction towards room * slack = products, and the longest step along it."""
+        dx = np.zeros_like(self.x)
+        da = self.stiffness * (self.residual + (self.SIDE * products / self.room).sum(axis=0))
+        # Later rounds repair the digits that a large stiffness cancels in the first.
+        for _ in range(rounds):
+            more = -self.solve(self.system.gradient(self.x + dx, self._per_row(self.a + da)))
+            dx, da = dx + more, da + self.stiffness * self.system.change(more)[self.place]
+        d_room = self.SIDE * da * self.bounded
+        d_slack = (products - self.slack * d_room) / self.room - self.slack
+        step = min(_longest(self.room, d_room), _longest(self.slack, d_slack))
+        return dx, da, d_room, d_slack, step
+
+    def _per_row(self, values: Array) -> Array:
+        return np.bincount(self.place, values, len(self.system.rows)).astype(float, copy=False)
 
 
 def _longest(values: Array, change: Array) -> float:
     """The longest step, up to 1, that keeps the values non-negative."""
-    return 1 / max(float((-change / np.maximum(values, 1e-300)).max()), 1.0)
+    return 1 / max(float((-change / np.maximum(values, 1e-300)).max(initial=0)), 1.0)

@@ -38,11 +38,11 @@ def multiplier_newton(problem: Problem, settings: Settings) -> Candidates:
     X, terms = _rows_of(system.X), Terms.of(system.blocks)
     constant = sum(np.sum(b.weight * b.offset**2) / 2 for b in system.squares if np.any(b.offset))
     floor = SCALE_FLOOR * abs(problem.objective_at_zero)
-    state = np.array([T["w0"], np.inf, 0, constant, floor, 0, 1.0])
+    state = np.array([T["w0"], np.inf, 0, constant, floor, 0, 1.0, settings.max_iter or 2000])
 
     def run(part: Terms, a: Array, guess: bool, tol: float, least_width: float) -> int:
         status = rows.PAUSED
-        while status == rows.PAUSED and state[2] < (settings.max_iter or 2000):
+        while status == rows.PAUSED:
             status = rows.multiplier_newton(
                 X, tuple(part), system.M, system.q, z, a, state, guess, tol, least_width, TUNE
             )
@@ -61,10 +61,18 @@ def multiplier_newton(problem: Problem, settings: Settings) -> Candidates:
             sizes.append(int(sizes[-1] / T["ratio"]))
         for size in sizes[:0:-1]:
             noise = np.random.default_rng(settings.seed).random(size)
-            row, target, lo, hi, soft = terms.part(((np.arange(size) + noise) * (count / size)).astype(int))
+            row, target, lo, hi, soft = terms.part(
+                ((np.arange(size) + noise) * (count / size)).astype(int)
+            )
             share = count / size
             error = np.sqrt(system.size / size)
-            run(Terms(row, target, lo * share, hi * share, soft / share), np.empty(size), True, 1e-3 * error, T["lw"] * error)
+            run(
+                Terms(row, target, lo * share, hi * share, soft / share),
+                np.empty(size),
+                True,
+                1e-3 * error,
+                T["lw"] * error,
+            )
             state[:2] = T["ws"] * error, T["bs"] * error
     run(terms, a, not warm, settings.tol * 1e-3, 0.0)
     solution = system.solution(z, block_multipliers(system.blocks, a))
@@ -76,7 +84,9 @@ def multiplier_newton(problem: Problem, settings: Settings) -> Candidates:
 
 def _any_free(terms: Terms, a: Array) -> bool:
     """Whether a multiplier lies inside its bounds; if none does, b may not be unique."""
-    return bool(np.minimum(a - terms.lo, terms.hi - a).max(initial=0) > 1e-9 * np.abs(a).max(initial=0))
+    return bool(
+        np.minimum(a - terms.lo, terms.hi - a).max(initial=0) > 1e-9 * np.abs(a).max(initial=0)
+    )
 
 
 def coordinate_descent(problem: Problem, settings: Settings, sweeps: int = 3000) -> Candidates:
@@ -97,17 +107,33 @@ def coordinate_descent(problem: Problem, settings: Settings, sweeps: int = 3000)
         z[-1] = -a.sum() / problem.ridge_b if problem.ridge_b else 0.0
     count, tried, threshold = len(a), 0, 0.1
     per_call = max(int(2e8 * space.m / max(space.X.size, 1)), count)
-    limit = (settings.max_iter or sweeps) * count
+    limit = min(settings.max_iter or sweeps, sweeps) * count
     while True:
         budget = min(per_call, limit - tried, max(tried, 30 * count))
         used = rows.coordinate_descent(
-            X, tuple(terms), space.diagonal, problem.ridge, problem.ridge_b, z, a, np.arange(count), threshold, budget
+            X,
+            tuple(terms),
+            space.diagonal,
+            problem.ridge,
+            problem.ridge_b,
+            z,
+            a,
+            np.arange(count),
+            threshold,
+            budget,
         )
         tried += used
         f = problem.values(z[:-1], z[-1])
-        gap = terms.gap(f[terms.row] - terms.target, a) / problem.scale(problem.objective(z[:-1], z[-1], f))
+        gap = terms.gap(f[terms.row] - terms.target, a) / problem.scale(
+            problem.objective(z[:-1], z[-1], f)
+        )
         if gap <= settings.tol / 2 or tried >= limit or threshold < 1e-15:
-            yield Solution(z[:-1].copy(), z[-1], block_multipliers(problem.blocks, a), iterations=tried // count + 1)
+            yield Solution(
+                z[:-1].copy(),
+                z[-1],
+                block_multipliers(problem.blocks, a),
+                iterations=tried // count + 1,
+            )
             if tried >= limit or threshold < 1e-15:
                 return
         if used < budget:

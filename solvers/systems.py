@@ -122,7 +122,11 @@ class FeatureSystem(System):
         scaled = (
             A.multiply(roots[:, None] ** 0.5) if sparse.issparse(A) else A * roots[:, None] ** 0.5
         )
-        return cholesky(self.M + dense(scaled.T @ scaled))
+        hessian = self.M + dense(scaled.T @ scaled)
+        if not self.problem.ridge:
+            # Collinear columns leave pivots of pure rounding, which would throw the step far off.
+            hessian.flat[:: self.size + 1] *= 1 + 1e-13
+        return cholesky(hessian)
 
     @cached_property
     def _root(self) -> Array:
@@ -190,11 +194,10 @@ class RowSystem(System):
     @cached_property
     def Q(self) -> Array:
         require_memory(4 * self.size**2, f"a Newton system in {self.size - 1:,} rows")
-        gram = self.problem.space.gram
-        everything = len(self.blocks) == 1 and len(self.rows) == len(gram)
-        return self._in_metric(
-            gram if everything else self.problem.space.block(self.rows, self.rows)
-        )
+        space = self.problem.space
+        space.store_gram()
+        everything = len(self.blocks) == 1 and len(self.rows) == space.m
+        return self._in_metric(space.gram if everything else space.block(self.rows, self.rows))
 
     def _eliminate_squares(self) -> None:
         """Q becomes the Schur complement of the square rows, whose beta follow from the others'."""
@@ -205,7 +208,7 @@ class RowSystem(System):
         )
 
         def eliminate() -> tuple[Array, Array, Array]:
-            _ = problem.space.gram
+            problem.space.store_gram()
             own = self.inner(self._own, self._own)
             own.flat[:: len(own) + 1] += 1 / weights
             lower = lower_factor(own)

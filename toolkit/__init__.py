@@ -7,6 +7,7 @@ _HOMES = {
     "formulations.losses": ["Loss"],
     "estimators": ["model", "model_names"],
     "search": ["GridSearch"],
+    "loss_check": ["check_loss"],
     "verification.theorems": ["verify"],
     "verification.proofs": ["audit", "prove"],
     "verification.falsify": ["falsify"],
@@ -20,7 +21,7 @@ _HOMES = {
     "persistence": ["load_model", "save_model"],
     "experiments": ["compare", "reproduce"],
 }
-_MODULES = {"losses": "formulations.losses", "plots": "plots"}
+_MODULES = {"losses": "formulations.losses", "plots": "plots", "solvers": "solvers"}
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 

@@ -69,7 +69,7 @@ class Form(ABC):
         v = np.array(near, dtype=float)
         todo = np.arange(len(v))
         low, high = np.full(len(v), -FAR), np.full(len(v), FAR)
-        for step in range(200):
+        for step in range(300):
             here, target = v[todo], s[todo]
             miss = self.derivative(here) - target
             low, high = np.where(miss < 0, here, low), np.where(miss > 0, here, high)
@@ -81,14 +81,12 @@ class Form(ABC):
             todo, here, miss, low, high = (x[unsettled] for x in (todo, here, miss, low, high))
             with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
                 newton = here - miss / self.second_derivative(here)
-            # Halving in asinh crosses the bracket's many decades in few steps.
-            wide = high - low > np.abs(low + high)
-            middle = np.where(
-                wide,
-                1e-12 * np.sinh((np.arcsinh(1e12 * low) + np.arcsinh(1e12 * high)) / 2),
-                (low + high) / 2,
-            )
-            trusted = (low < newton) & (newton < high) & (step < 3 or step % 2 == 0)
+            # The bracket opens gradually: far out on a flat tail, any point has the right slope
+            # and none has the digits.
+            stride = 1 + 3 * np.abs(here)
+            left, right = np.maximum(low, here - stride), np.minimum(high, here + stride)
+            middle = (left + right) / 2
+            trusted = (left < newton) & (newton < right) & (step < 3 or step % 2 == 0)
             v[todo] = np.where(trusted, newton, middle)
             # A Newton step below rounding cannot improve the point.
             still = np.abs(newton - here) <= 2e-16 * np.abs(here)

@@ -60,7 +60,7 @@ class _AveragedTwin(BoundedTwin):
 
     surface = False
 
-    c1: float = 10.0
+    c1: float = 25.0
 
     def ridge_of(self, plane: int) -> float:
         return 2 * super().ridge_of(plane)

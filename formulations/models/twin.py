@@ -52,7 +52,7 @@ class Twin(TwoPlanes):
     surface = True
     gram_copies = 5
 
-    c1: float = 0.1
+    c1: float = 0.25
     c2: float | None = None
 
     def ridge_of(self, plane: int) -> float:

@@ -17,7 +17,10 @@ CONVERGED, PAUSED, STALLED = 0, 1, 2
 # Floating-point operations, roughly, after which a call returns.
 WORK_LIMIT = 1e10
 MOST_STEPS, PROBES = 150, 24
-_FLAGS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "nnan"}, "error_model": "numpy"}
+_FLAGS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz", "nnan"},
+    "error_model": "numpy",
+}
 _helper = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_FLAGS)
 _entry = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_FLAGS)
 _INLINED = _FLAGS | {"forceinline": True, "_nrt": False}
@@ -283,7 +286,12 @@ def multiplier_newton(
                 gap += own_gap
                 primal += own_gap + a[j] * (residual - soft[j] / 2 * a[j])
                 clearance = _clearance(residual, a[j], lo[j], hi[j], soft[j])
-                term[count], rows[count], r[count], miss = j, row[j], residual, max(miss, -clearance)
+                term[count], rows[count], r[count], miss = (
+                    j,
+                    row[j],
+                    residual,
+                    max(miss, -clearance),
+                )
                 count += clearance < band
             spent += 4.0 * total * size
             state[5] += total * size
@@ -319,7 +327,13 @@ def multiplier_newton(
                     _add(X, rows[j], change[j] - a[term[j]], pull)
                     a[term[j]], unsettled = change[j], unsettled + (held[j] == 0)
             exact = step == 1.0 and not unsettled and not escaped
-            if exact or escaped or steps == MOST_STEPS or spent > 2 * WORK_LIMIT:
+            if (
+                exact
+                or escaped
+                or steps == MOST_STEPS
+                or state[2] >= state[7]
+                or spent > 2 * WORK_LIMIT
+            ):
                 break
             _quadratic(M, z, g)
             for k in range(size):
@@ -367,17 +381,33 @@ def multiplier_newton(
             for k in range(size):
                 z[k] += step * d[k]
             spent += size * (2.0 * count + size * (changed + size / 3))
-            if tune[7]: print("  step", steps, "count", count, "free", free, "chg", changed, "t", step, "dec", -slope)
-        if steps == MOST_STEPS:
+            if tune[7]:
+                print(
+                    "  step",
+                    steps,
+                    "count",
+                    count,
+                    "free",
+                    free,
+                    "chg",
+                    changed,
+                    "t",
+                    step,
+                    "dec",
+                    -slope,
+                )
+        if steps == MOST_STEPS or state[2] >= state[7]:
             return STALLED
         if escaped or spent > 2 * WORK_LIMIT:
-            if tune[7]: print("escape", width, band)
+            if tune[7]:
+                print("escape", width, band)
             band, look, exact = band * (3 if escaped else 1), True, False
             continue
         solved_stages, gap = solved_stages + 1, 0.0
         for j in range(count):
             gap += _term_gap(r[j], a[term[j]], low[j], high[j], soft[term[j]])
-        if tune[7]: print("stage width", width, "band", band, "gap", gap / primal, exact)
+        if tune[7]:
+            print("stage width", width, "band", band, "gap", gap / primal, exact)
         narrowing = tune[3] if exact and steps <= 1 else tune[2]
         width = max(width / narrowing, 1e-9)
         if width < least_width:
@@ -428,7 +458,9 @@ def coordinate_descent(
         worst, kept = 0.0, 0
         for position in range(count):
             seed = seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            other = position + int(((seed >> np.uint64(32)) * np.uint64(count - position)) >> np.uint64(32))
+            other = position + int(
+                ((seed >> np.uint64(32)) * np.uint64(count - position)) >> np.uint64(32)
+            )
             j = order[other]
             order[other] = order[position]
             r = _dot(X, row[j], z) - target[j]

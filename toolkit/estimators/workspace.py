@@ -11,6 +11,7 @@ from marginlab.formulations.sample import Sample
 
 # The parameters that change the prepared data, and not just the objective on it.
 DATA_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "class_weight")
+KEPT_NUMBERS = 2**27
 
 
 @dataclass
@@ -40,6 +41,9 @@ class Workspace:
             return self._kept[split]
         kept = Kept(prepare())
         held = sum(len(other.sample.y) ** 2 for other in self._kept.values())
-        if self.keep and held * model.gram_copies < 2**27:
-            self._kept[split] = kept
+        if self.keep and held * model.gram_copies < KEPT_NUMBERS:
+            self._kept[split], space = kept, kept.sample.space
+            space.capacity = 2
+            if model.kernel != "linear" and space.m**2 < KEPT_NUMBERS:
+                space.store_gram()
         return kept
