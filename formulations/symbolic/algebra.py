@@ -4,10 +4,10 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from inspect import CO_GENERATOR
 from typing import Any
 
 import sympy as sp
-from sympy.functions.elementary.hyperbolic import HyperbolicFunction, InverseHyperbolicFunction
 
 from marginlab.formulations.symbolic.parse import U, raised
 
@@ -16,6 +16,18 @@ SMALL_POWER = 8
 _MOST_STEPS = 1_000_000
 # Roots without a closed form: symbol -> (its equation in u, a rational below, a rational above).
 ROOTS: dict[Any, tuple[Any, Any, Any]] = {}
+# Written out, because SymPy's `rewrite` also turns x**2 in an argument into exp(2*log(x)).
+_HYPERBOLIC = {
+    sp.sinh: lambda x: (sp.exp(x) - sp.exp(-x)) / 2,
+    sp.cosh: lambda x: (sp.exp(x) + sp.exp(-x)) / 2,
+    sp.tanh: lambda x: 1 - 2 / (sp.exp(2 * x) + 1),
+    sp.coth: lambda x: 1 + 2 / (sp.exp(2 * x) - 1),
+    sp.sech: lambda x: 2 / (sp.exp(x) + sp.exp(-x)),
+    sp.csch: lambda x: 2 / (sp.exp(x) - sp.exp(-x)),
+    sp.asinh: lambda x: sp.log(x + sp.sqrt(x**2 + 1)),
+    sp.acosh: lambda x: sp.log(x + sp.sqrt(x**2 - 1)),
+    sp.atanh: lambda x: sp.log((1 + x) / (1 - x)) / 2,
+}
 
 
 class Undecided(Exception):
@@ -42,8 +54,13 @@ def briefly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """
     steps = itertools.count()
 
-    def count(*_: Any) -> None:
-        if next(steps) > _MOST_STEPS:
+    def count(frame: Any, event: str, _: Any) -> None:
+        # Python would swallow an error raised while it closes a generator.
+        if (
+            next(steps) > _MOST_STEPS
+            and event == "call"
+            and not frame.f_code.co_flags & CO_GENERATOR
+        ):
             raise Undecided
 
     before = sys.getprofile()
@@ -68,8 +85,7 @@ def at(g: Any, point: Any) -> Any:
 
 def elementary(e: Any) -> Any:
     """`e` with exp and log as its only transcendental functions."""
-    e = e.replace(lambda x: isinstance(x, InverseHyperbolicFunction), lambda x: x.rewrite(sp.log))
-    return e.replace(lambda x: isinstance(x, HyperbolicFunction), lambda x: x.rewrite(sp.exp))
+    return e.replace(lambda x: x.func in _HYPERBOLIC, lambda x: _HYPERBOLIC[x.func](x.args[0]))
 
 
 @lru_cache(maxsize=4096)

@@ -7,23 +7,17 @@ attained, where enclosures alone never can. Every function must be defined on it
 import math
 import time
 from collections import deque
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sympy as sp
-from sympy.series.gruntz import gruntz
 
 from marginlab.formulations.symbolic import smt
 from marginlab.formulations.symbolic.algebra import (
-    GAVE_UP,
     ROOTS,
     Undecided,
     at,
-    briefly,
     derivative,
     elementary,
-    exp_products,
     factors,
     is_zero,
     parameters,
@@ -34,14 +28,14 @@ from marginlab.formulations.symbolic.intervals import (
     as_rational,
     enclose,
     signs_of,
-    truth_of,
 )
+from marginlab.formulations.symbolic.limits import limit
 from marginlab.formulations.symbolic.parse import U, raised
 from marginlab.formulations.symbolic.roots import roots
+from marginlab.formulations.symbolic.switches import Unresolved, resolve
 
 POSITIVE, ZERO, NEGATIVE = frozenset({1}), frozenset({0}), frozenset({-1})
 NONNEGATIVE, NONPOSITIVE, NONZERO = POSITIVE | ZERO, NEGATIVE | ZERO, POSITIVE | NEGATIVE
-_SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.Piecewise)
 _TESTS = {-1: sp.Lt, 0: sp.Eq, 1: sp.Gt}
 _SLIVER = sp.Rational(1, 2**300)
 _MAX_CELLS = 2000
@@ -65,11 +59,6 @@ class Crossing(Undecided):
         self.point = point
 
 
-class _Unresolved(Undecided):
-    def __init__(self, switch: Any) -> None:
-        self.switch = switch
-
-
 class Line:
     """Reasoning along u, for all parameters that satisfy `hypotheses`, until `deadline`."""
 
@@ -89,8 +78,8 @@ class Line:
     def value_at(self, g: Any, point: Any) -> Any:
         """g at a point, with its switches settled there where possible."""
         try:
-            g = _resolve(g, lambda s: self.constant_signs(at(s, point)))
-        except _Unresolved:
+            g = resolve(g, lambda s: self.constant_signs(at(s, point)))
+        except Unresolved:
             if not parameters(g, point):
                 raise
         return at(g, point)
@@ -127,13 +116,13 @@ class Line:
             return self._switch_signs(elementary(s), low, high)
 
         try:
-            smooth = _resolve(g, signs)
+            smooth = resolve(g, signs)
             for node in sp.postorder_traversal(elementary(smooth)):
                 radical = node.is_Pow and not node.exp.is_Integer and node.has(U)
                 if radical and not signs(node.base) <= POSITIVE:
-                    raise _Unresolved(node.base)
+                    raise Unresolved(node.base)
             return [Segment(low, high, smooth)]
-        except _Unresolved as unresolved:
+        except Unresolved as unresolved:
             cut = self._cut(elementary(unresolved.switch), low, high)
         if cut is None:
             raise Undecided
@@ -156,7 +145,7 @@ class Line:
         # A switch is differentiated only once its own radicands are known to stay positive.
         parts = self.segments(s, low, high)
         if len(parts) > 1:
-            raise _Unresolved(U - parts[0].high)
+            raise Unresolved(U - parts[0].high)
         signs = self.signs(s, low, high, 1)
         if len(signs) > 1 and self._cut(s, low, high) is None:
             for wanted in (POSITIVE, NEGATIVE):
@@ -170,7 +159,8 @@ class Line:
     def show(self, g: Any, allowed: Signs, low: Any, high: Any) -> None:
         """Prove that a smooth g keeps to the allowed signs on (low, high), or raise Undecided."""
         if parameters(g, low, high):
-            if self.signs(g, low, high, 0, allowed) <= allowed:
+            # z3 is complete for algebraic functions; with exp or log it is the second choice.
+            if not g.has(sp.exp, sp.log) and self.signs(g, low, high, 0, allowed) <= allowed:
                 return
             if self._show_rescaled(g, allowed, low, high):
                 return
@@ -268,15 +258,24 @@ class Line:
     def _by_slope(self, g: Any, low: Any, high: Any, effort: int) -> Signs:
         if effort <= 0:
             return ANY
-        left, right = self._end_signs(g, low, 1), self._end_signs(g, high, -1)
-        if _times(left, right) == NEGATIVE or left == right == ANY:
+        ends = {1: low, -1: high}
+        finite = {
+            side: self._end_signs(g, x, side) for side, x in ends.items() if not x.is_infinite
+        }
+        if len(finite) == 2 and _times(*finite.values()) == NEGATIVE:
             return ANY
-        stuck = ZERO in (left, right) or low.is_infinite or high.is_infinite
+        stuck = ZERO in finite.values() or len(finite) < 2
         slope = self.signs(derivative(g), low, high, effort - (1 if stuck else 3))
+        if slope >= NONZERO:
+            return ANY
         signs = ANY
-        for start, change in ((left, slope), (right, _times(slope, NEGATIVE))):
+        for side in sorted(ends, key=lambda side: side not in finite):  # Limits cost the most.
+            start = finite[side] if side in finite else self._end_signs(g, ends[side], side)
+            change = _times(slope, frozenset({side}))
             if start | change <= NONNEGATIVE or start | change <= NONPOSITIVE:
                 signs &= frozenset(a or b for a in start for b in change) | (change - ZERO)
+            if len(signs) == 1:
+                break
         return signs
 
     def _end_signs(self, g: Any, end: Any, side: int) -> Signs:
@@ -304,35 +303,6 @@ class Line:
                     possible.add(sign)
             self._known[key] = frozenset(possible)
         return self._known[key]
-
-
-def limit(g: Any, end: Any, side: int) -> Any:
-    """A one-sided limit without parameters, by Gruntz's algorithm, confirmed close to the end."""
-    if (value := _limit(g, end, side)) is None:
-        raise Undecided
-    return value
-
-
-@lru_cache(maxsize=1024)
-def _limit(g: Any, end: Any, side: int) -> Any:
-    products = exp_products(a for a in g.atoms(sp.exp) if a.has(U)).values()
-    rates = {t for product in products for t, _ in product if t.has(U)}
-    if end.is_infinite and len(rates) > len({t.as_coeff_Mul()[1] for t in rates}):
-        return None  # Rates such as 1 and 0.37 would need a very long series.
-    x = sp.Dummy(positive=True)
-    path = -side * x if end.is_infinite else end + side / x
-    try:
-        value = briefly(gruntz, g.xreplace({U: path}), x, sp.oo)
-    except GAVE_UP:
-        return None
-    low, high = enclose(g, {U: enclose(path.xreplace({x: sp.Integer(10) ** 40}))})
-    if value in (sp.oo, -sp.oo):
-        confirmed = high > 0 if value > 0 else low < 0
-    else:
-        target = enclose(value)[0]
-        slack = (1 + abs(target)) / 100
-        confirmed = target.is_finite() and low - slack < target and target < high + slack
-    return value if confirmed else None
 
 
 def _times(a: Signs, b: Signs) -> Signs:
@@ -367,40 +337,3 @@ def _shortest(a: Any, b: Any) -> Any:
     if whole <= b:
         return max(whole, sp.floor((a + b) / 2))
     return whole - 1 + 1 / _shortest(1 / (b - whole + 1), 1 / (a - whole + 1))
-
-
-def _resolve(g: Any, signs: Callable[[Any], Signs]) -> Any:
-    """g with each switch in u replaced by the branch that `signs` selects."""
-    if not g.has(U) or not g.has(*_SWITCHES):
-        return g
-    if isinstance(g, sp.Piecewise):
-        for value, condition in g.args:
-            unsure: list[Any] = []
-
-            def strictly(s: Any, unsure: list[Any] = unsure) -> Signs:
-                s = _resolve(s, signs)
-                possible = signs(s)
-                unsure += [s] if len(possible) > 1 else []
-                return possible
-
-            truth = truth_of(condition, strictly)
-            if truth is None:
-                raise _Unresolved(unsure[0])
-            if truth:
-                return _resolve(value, signs)
-        raise Undecided
-    args = [_resolve(arg, signs) for arg in g.args]
-    if not isinstance(g, _SWITCHES):
-        rebuilt = g.func(*args)  # SymPy may turn sqrt(x**2) into a new Abs.
-        return rebuilt if rebuilt == g else _resolve(rebuilt, signs)
-    rivals = [args[0], -args[0]] if isinstance(g, sp.Abs) else args
-    direction = -1 if isinstance(g, sp.Min) else 1
-    # Constants first: comparing against them gives the true kinks of Max(a, b, 0).
-    best, *others = sorted(rivals, key=lambda x: x.has(U))
-    for other in others:
-        lead = direction * (other - best)
-        possible = signs(lead)
-        if possible >= NONZERO:
-            raise _Unresolved(lead)
-        best = other if 1 in possible else best
-    return best

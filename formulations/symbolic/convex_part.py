@@ -129,7 +129,9 @@ def corners_in_floats(loss: Form, switches: list[Callable[[Array], Array]]) -> l
         step = 1e-13 * (1 + abs(x))
         around = x + step * np.array([-1, 1, -100, 100])
         values, slopes = loss.value(around), loss.derivative(around)
-        tame = np.allclose(slopes[:2], slopes[2:], 1e-3, 1e-3) and np.isclose(*values[:2], 1e-8)
+        tame = np.allclose(slopes[:2], slopes[2:], 1e-3, 1e-3) and np.allclose(
+            values[:1], values[1:2], 1e-8
+        )
         left, right = slopes[:2] if tame else (np.inf, np.inf)
         if not corners or x - corners[-1].at > 100 * step:
             corners.append(Corner(x, float(values[0]), float(left), float(right)))

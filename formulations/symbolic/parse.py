@@ -272,6 +272,8 @@ class _Reader:
         function, allowed = _UNARY[name]
         if allowed:
             self.require(allowed(args[0]), node)
+        if name == "sign":
+            self.limit_cases(args[0], node)
         if name in ("exp", "expm1"):
             # SymPy turns exp(k*log(x)) into x**k at once.
             for term in sp.Add.make_args(args[0]):
@@ -280,11 +282,17 @@ class _Reader:
                     raise self.refuse(node, "the exponent is too large")
         return function(args[0])
 
+    def limit_cases(self, tested: Any, node: ast.expr) -> None:
+        """SymPy multiplies out the cases that stand inside the condition of another case."""
+        if tested.count(sp.Piecewise) + tested.count(sp.ITE) > 2:
+            raise self.refuse(node, "its condition holds too many cases of its own")
+
     def piecewise(self, pairs: list[tuple[ast.expr, ast.expr | None]], node: ast.expr) -> Any:
         outer, unmet, branches = self.guard, sp.true, []
         for value, test in pairs:
             self.guard = sp.And(outer, unmet)
             applies = sp.true if test is None else self.condition(test)
+            self.limit_cases(applies, node)
             self.guard = sp.And(outer, unmet, applies)
             if sp.And(unmet, applies) != sp.false:
                 branches.append((self.number(value), applies))

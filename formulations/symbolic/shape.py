@@ -26,13 +26,12 @@ from marginlab.formulations.symbolic.calculus import (
     Crossing,
     Line,
     Segment,
-    limit,
 )
 from marginlab.formulations.symbolic.decide import Outcome, decide, quick_witness
 from marginlab.formulations.symbolic.intervals import Signs, truth_at
+from marginlab.formulations.symbolic.limits import limit, plain_limit
 from marginlab.formulations.symbolic.parse import Parsed, U
 from marginlab.formulations.symbolic.region import Region
-from marginlab.formulations.symbolic.tails import plain_limit
 
 V = sp.Dummy("v", real=True)
 
@@ -197,7 +196,7 @@ class Shape:
         inside = sp.And(_explicit(low) < U, _explicit(high) > U)
         region = Region(Parsed(sp.And(inside, *self.region.hypotheses), {}))
         if dent := quick_witness(sp.Ge(bend, 0, evaluate=False), region, self.seconds):
-            raise _Dent(dent)
+            raise _Dent({U: sp.S.Zero} | dent)  # Without u in it, the curvature is constant.
         self.line.show(bend, NONNEGATIVE, low, high)
 
     def _convex_by_parts(self, g: Any) -> bool:

@@ -48,6 +48,7 @@ def test_known_losses(formula):
         Loss("u**4 - 1e-6*u**2"),
         Loss("Max(u, 0)**2 - tau*u**2", "tau >= 0"),
         Loss("Abs(u)**p", "p > 0.9"),
+        Loss("u - a*u**2", "a >= 0"),
     ],
     ids=str,
 )

@@ -8,6 +8,7 @@ import sympy
 
 from marginlab.formulations import losses
 from marginlab.formulations.losses import Loss
+from marginlab.formulations.symbolic import worker
 from marginlab.verification.proofs import prove
 
 
@@ -112,6 +113,7 @@ FALSE = [
     "softplus >= 5*exp(-1e12*(u + 7.3)**2) - 1/a",
     "hinge + Max(0, 1e-9 - Abs(u - 123.456)) <= hinge",
     "u**2 != 2",
+    "tanh(log(1 + (2*u + 1)**2)) >= 1e-4",
 ]
 
 
@@ -203,6 +205,13 @@ def test_where_restricts_u_and_parameters():
     assert prove("f <= Abs(u)", f=losses.pinball).witness["tau"] > 1
 
 
+@pytest.mark.parametrize("name", ["sinh", "cosh", "tanh", "coth", "sech", "csch", "asinh", "acosh"])
+def test_hyperbolic_functions_mean_what_they_should(name):
+    value = float(getattr(mpmath, name)(1.44))
+    assert prove(f"Abs({name}(u**2) - {value}) < 1e-15", where="u == -1.2")
+    assert prove("Abs(atanh(tanh(1)*u) - 1) < 1e-30", where="u == 1")
+
+
 def test_decimals_and_bound_values_are_exact():
     assert prove("0.1 + 0.2 == 0.3")
     assert prove("f(-10) == 1", f=losses.pinball(tau=0.1))
@@ -236,12 +245,11 @@ def test_bad_input(claim, names, message):
 
 
 def test_threads_get_their_own_answers_and_a_stopped_job_harms_no_other():
-    endless = "(exp(u) + exp(a) + b + c + d)**60 >= (exp(u) + exp(a) + b + c + d)**58 - 1"
-    jobs = [(endless, 0.05), ("u**2 >= 0", 20), ("u**2 > 0", 20)]
     with ThreadPoolExecutor(2) as pool:
-        verdicts = list(pool.map(lambda job: prove(job[0], timeout=job[1]).verdict, jobs))
-    assert verdicts[0] in ("unknown", "holds")
-    assert verdicts[1:] == ["proved", "refuted"]
+        endless = pool.submit(worker.run, "time:sleep", 0.2, 1e6)
+        proofs = pool.map(prove, ["u**2 >= 0", "u**2 > 0"])
+    assert endless.result() is None
+    assert [proof.verdict for proof in proofs] == ["proved", "refuted"]
 
 
 def random_formula(draw, depth):

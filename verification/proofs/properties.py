@@ -59,7 +59,7 @@ def examine(formula: str, where: str, values: dict[str, float], seconds: float) 
                 break
         found[name] = min(findings, key=_weakness)
         if divisors and name in ("knots", "tail_slopes"):
-            unless = f", unless {' or '.join(map(str, divisors))} is 0"
+            unless = "".join(f", for {x} != 0" for x in divisors)
             found[name] = replace(found[name], method=found[name].method + unless)
         yield found
 
