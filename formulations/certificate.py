@@ -124,12 +124,10 @@ def _gap_with_ridge(
         and space.size <= MOST_FOLDED_FEATURES
         and any(block.is_square for block in problem.blocks)
     ):
-        lower, failed = linalg.lapack.dpotrf(problem.quadratic, lower=True)
-        if not failed:
-            multipliers = _exact_squares(problem, f, multipliers)
-            g = problem.gradient(solution.w, solution.b, multipliers)
-            half = linalg.solve_triangular(lower, g, lower=True, check_finite=False)
-            return min(gap, float(half @ half) / 2 + _loss_gaps(problem, solution, f, multipliers))
+        multipliers = _exact_squares(problem, f, multipliers)
+        g = problem.gradient(solution.w, solution.b, multipliers)
+        half = linalg.blas.dtrsv(problem.quadratic_root, g, trans=1)
+        return min(gap, float(half @ half) / 2 + _loss_gaps(problem, solution, f, multipliers))
     return gap
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from marginlab.formulations.arrays import Array, weighted_gram
+from marginlab.formulations.arrays import Array, dense, weighted_gram, with_ones
 from marginlab.formulations.losses import Loss
 from marginlab.formulations.spaces import FeatureSpace, Space
 
@@ -184,6 +185,20 @@ class Problem:
                     lambda b=block: weighted_gram(space.X, b.rows, b.weight),  # type: ignore[misc]
                 )
         return M
+
+    @cached_property
+    def quadratic_root(self) -> Array:
+        """The upper triangular R with R'R = M; from the rows, where forming M loses its digits."""
+        upper, failed = lapack.dpotrf(self.quadratic)
+        if not failed and lapack.dtrcon(upper / self.quadratic.diagonal() ** 0.5)[0] > 1e-5:
+            return upper
+        assert isinstance(self.space, FeatureSpace)
+        root = np.diag(np.append(np.full(self.space.size, self.ridge), self.ridge_b) ** 0.5)
+        for block in (block for block in self.blocks if block.is_square):
+            for part in np.array_split(np.arange(len(block.rows)), len(block.rows) // 8192 + 1):
+                rows = with_ones(dense(self.space.X[block.rows[part]]))
+                root = np.linalg.qr(np.vstack([block.weight[part, None] ** 0.5 * rows, root]), "r")
+        return root
 
     def on_features(self) -> Problem:
         """The same problem on the factor of the Gram matrix; `space.from_factor` maps w back."""

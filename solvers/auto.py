@@ -12,7 +12,13 @@ from marginlab.formulations.arrays import Array
 from marginlab.formulations.memory import fits_in_memory
 from marginlab.formulations.problem import Problem
 from marginlab.formulations.spaces import FeatureSpace
-from marginlab.solvers.contract import Candidates, Settings, best_certified, carefully
+from marginlab.solvers.contract import (
+    Candidates,
+    Settings,
+    best_certified,
+    carefully,
+    zero_solution,
+)
 from marginlab.solvers.dual import decomposition
 from marginlab.solvers.interior_point import interior_point
 from marginlab.solvers.newton import blurred_newton, newton, outlined, round_corners
@@ -26,7 +32,9 @@ LARGE_MATRIX = 6000
 
 
 def auto(problem: Problem, settings: Settings) -> Candidates:
-    return _piecewise(problem, settings) if problem.piecewise else _curved(problem, settings)
+    yield from _piecewise(problem, settings) if problem.piecewise else _curved(problem, settings)
+    # Whatever rounding did to the engines, the answer is never worse than no plane at all.
+    yield zero_solution(problem)
 
 
 def _piecewise(problem: Problem, settings: Settings) -> Candidates:

@@ -47,21 +47,26 @@ Solver = Callable[..., Candidates]
 
 
 def best_certified(problem: Problem, candidates: Iterable[Solution], settings: Settings) -> Result:
-    """The first candidate whose relative gap is at most `tol`, or else the one of least gap.
+    """The first candidate whose relative gap is at most `tol`; failing that, the lowest one.
 
     A candidate that has used up `max_iter` is the last to be tried.
     """
-    best = None
+    kept: list[Result] = []
     for candidate in candidates:
         result = judge(problem, candidate)
         if result.certificate.relative_gap <= settings.tol:
             return result
-        if best is None or result.certificate.gap < best.certificate.gap:
-            best = result
+        kept = [
+            min([*kept, result], key=lambda r: np.nan_to_num(r.objective, nan=np.inf)),
+            min([*kept, result], key=lambda r: r.certificate.gap),
+        ]
         if candidate.iterations >= (settings.max_iter or np.inf):
             break
-    assert best is not None, "every solver proposes at least one candidate"
-    return best
+    lowest, tightest = kept
+    # Any multipliers bound any plane, so the best of each may come from different candidates.
+    bound = tightest.solution
+    mixed = replace(lowest.solution, multipliers=bound.multipliers, anchors=bound.anchors)
+    return min(lowest, judge(problem, mixed), key=lambda r: r.certificate.gap)
 
 
 def judge(problem: Problem, solution: Solution) -> Result:

@@ -39,7 +39,7 @@ def reference(
         options = {"max_iter": settings.max_iter} | options
     # Solvers are most accurate when the optimum is of the order of the number of rows.
     size = problem.scale(problem.objective_at_zero)
-    failure, solved = None, False
+    failure, solved, doubtful = None, False, []
     for attempt in range(len(_RETRIES) if exact else MOST_CUTS):
         if not attempt or not exact:
             program = model.program(sample, plane, dual, visited)
@@ -56,17 +56,25 @@ def reference(
         values = problem.space.values(solution.w)
         if not problem.ridge_b and exact:
             solution.b = best_intercept(problem, values)
-        size = problem.scale(problem.objective(solution.w, solution.b))
+        reached = problem.objective(solution.w, solution.b)
+        size = problem.scale(reached)
         visited += [] if exact else [values + solution.b]
-        yield solution
+        # The program's own optimal value is ground truth too: hold back one that misses its plane's.
+        if exact and not abs(float(solution.reported or 0) - reached) <= settings.tol * size:
+            doubtful.append(solution)
+        else:
+            yield solution
+    yield from doubtful
     if not solved:
         raise ValueError(f"CVXPY could not solve {model.name} with {backend}: {failure}")
 
 
+_FINEST = dict.fromkeys(["tol_feas", "tol_gap_abs", "tol_gap_rel"], 1e-14)
 # Other scales and safeguards, for when the first answer misses the gap.
 _RETRIES: list[tuple[float, dict[str, Any]]] = [
     (1.0, {}),
     (1.0, {"max_step_fraction": 0.9}),
+    (1.0, _FINEST | {"static_regularization_constant": 1e-12}),
     (100.0, {"max_step_fraction": 0.8, "equilibrate_enable": False}),
     (0.01, {"max_step_fraction": 0.7, "static_regularization_constant": 1e-11}),
 ]

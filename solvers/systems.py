@@ -104,14 +104,19 @@ class FeatureSystem(System):
         everything = len(self.blocks) == 1 and len(self.rows) == self.X.shape[0]
         return with_ones(self.X if everything else self.X[self.rows])
 
+    def _times_m(self, v: Array) -> Array:
+        if self.careful:
+            return (self.problem.quadratic_root @ v) @ self.problem.quadratic_root
+        return self.M @ v
+
     def change(self, d: Array) -> Array:
         return self.A @ d
 
     def gradient(self, x: Array, forces: Array) -> Array:
-        return self.M @ x + self.q + forces @ self.A
+        return self._times_m(x) + self.q + forces @ self.A
 
     def along(self, x: Array, d: Array, change: Array) -> tuple[float, float]:
-        pull = self.M @ d
+        pull = self._times_m(d)
         return float(pull @ x + self.q @ d), float(pull @ d)
 
     def factor(self, h: Array) -> Solve:
@@ -128,15 +133,8 @@ class FeatureSystem(System):
             hessian.flat[:: self.size + 1] *= 1 + 1e-13
         return cholesky(hessian)
 
-    @cached_property
-    def _root(self) -> Array:
-        """R with R'R = M, from the rows and not from M."""
-        ridges = np.append(np.full(self.size - 1, self.problem.ridge), self.problem.ridge_b)
-        parts = [b.weight[:, None] ** 0.5 * with_ones(dense(self.X[b.rows])) for b in self.squares]
-        return np.linalg.qr(np.vstack([*parts, np.diag(ridges**0.5)]), mode="r")
-
     def _factor_by_qr(self, h: Array) -> Solve:
-        stacked = np.vstack([dense(self.A) * h[:, None] ** 0.5, self._root])
+        stacked = np.vstack([dense(self.A) * h[:, None] ** 0.5, self.problem.quadratic_root])
         if not self.problem.ridge or not self.problem.ridge_b:
             lengths = np.linalg.norm(stacked, axis=0)
             floor = 1e-15 if self.problem.ridge else 1e-11
@@ -151,7 +149,7 @@ class MatrixFreeSystem(FeatureSystem):
     def __init__(self, problem: Problem) -> None:
         System.__init__(self, problem, fold=False)
         assert isinstance(problem.space, FeatureSpace)
-        self.X, self.size = problem.space.X, problem.space.size + 1
+        self.X, self.size, self.careful = problem.space.X, problem.space.size + 1, False
         self.ridges = np.append(np.full(self.size - 1, problem.ridge), problem.ridge_b)
         self.M, self.q = sparse.diags_array(self.ridges), np.zeros(self.size)
 

@@ -204,9 +204,9 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
                     stacklevel=4,
                 )
                 break
-        if not state["plane_norms_"].all():
-            flat = np.flatnonzero(state["plane_norms_"] == 0).tolist()
-            left = "the other plane" if len(flat) < len(state["plane_norms_"]) else "one class"
+        # A flat plane that missed the gap is the solver's failure, and has had its warning.
+        if flat := np.flatnonzero((state["plane_norms_"] == 0) & (state["gap_"] <= self.tol)).tolist():
+            left = "the other planes" if state["plane_norms_"].any() else "one class"
             warnings.warn(
                 f"{self.name} collapsed to w = 0 in plane(s) {flat}: that is the solution for these "
                 f"parameters, and predictions come from what is left ({left}). Try "
