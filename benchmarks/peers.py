@@ -1,7 +1,7 @@
 """Other libraries on marginlab's objectives, at their default tolerance. Each gives the planes."""
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize
 from sklearn.svm import LinearSVC
 
 from marginlab.formulations.arrays import dense, with_ones

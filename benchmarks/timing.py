@@ -42,7 +42,7 @@ def synthetic(rows, features, density=1.0, seed=0):
 
 
 def load(name, folder):
-    """X and labels of +1 and -1: a real set, standardised if dense, or "ROWSxFEATURES[xDENSITY]"."""
+    """X and labels of +-1: a real set, standardised if dense, or "ROWSxFEATURES[xDENSITY]"."""
     if name[0].isdigit():
         rows, features, *density = name.split("x")
         return synthetic(int(rows), int(features), *map(float, density))

@@ -19,7 +19,7 @@ ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Kernel:
-    """k(x, z), with scikit-learn's parameters. A callable maps two matrices to their Gram matrix."""
+    """k(x, z), with scikit-learn's parameters. A callable maps two matrices to k of them."""
 
     kind: str | Callable[[Any, Any], Any]
     gamma: float = 1.0

@@ -197,7 +197,8 @@ class Problem:
         for block in (block for block in self.blocks if block.is_square):
             for part in np.array_split(np.arange(len(block.rows)), len(block.rows) // 8192 + 1):
                 rows = with_ones(dense(self.space.X[block.rows[part]]))
-                root = np.linalg.qr(np.vstack([block.weight[part, None] ** 0.5 * rows, root]), "r")
+                stacked = np.vstack([block.weight[part, None] ** 0.5 * rows, root])
+                root = np.asarray(np.linalg.qr(stacked, mode="r"))
         return root
 
     def on_features(self) -> Problem:

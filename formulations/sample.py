@@ -63,7 +63,7 @@ class Sample:
         return self.kept if self.kept[-1] == len(self.kept) - 1 else np.arange(len(self.kept))
 
     def classes(self, plane: int) -> tuple[Array, Array]:
-        """The rows of a twin plane's own class and of the other. Plane 0 owns the positive class."""
+        """The rows of a twin plane's own class and of the other. Plane 0 owns the positive."""
         rows = self.space.remember(
             "classes", None, lambda: (np.flatnonzero(self.y > 0), np.flatnonzero(self.y < 0))
         )

@@ -72,7 +72,7 @@ def best_certified(problem: Problem, candidates: Iterable[Solution], settings: S
 def judge(problem: Problem, solution: Solution) -> Result:
     """Certify one candidate. Blocks that it gives no multipliers for take the loss's slopes."""
     solution, f = settle_plane(problem, solution, problem.values(solution.w, solution.b))
-    given = solution.multipliers or [None] * len(problem.blocks)
+    given: list[Any] = solution.multipliers or [None] * len(problem.blocks)
     solution.multipliers = [
         block.slopes(f) if a is None else a for block, a in zip(problem.blocks, given, strict=True)
     ]

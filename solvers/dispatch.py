@@ -149,7 +149,6 @@ def _options(name: str, options: Options) -> dict[str, Any]:
         raise ValueError(f"solver_options must be a dict or 'printed', got {options!r}")
     known = list(signature(SOLVERS[name].run).parameters)[2:]
     if not name.startswith("cvxpy") and (unknown := sorted(set(options) - set(known))):
-        raise ValueError(
-            f"solver={name!r} has no option {unknown[0]!r}; its options: {', '.join(known) or 'none'}"
-        )
+        listed = ", ".join(known) or "none"
+        raise ValueError(f"solver={name!r} has no option {unknown[0]!r}; its options: {listed}")
     return dict(options)

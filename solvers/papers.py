@@ -232,7 +232,7 @@ def smoothed_newton(
 
     By default alpha rises from 5 until the gap is met. A fixed `alpha` solves another problem.
     """
-    smooth = partial(integrated_softplus, squared_pinball_ratio(problem))
+    smooth = partial(integrated_softplus, squared_pinball_ratio(problem) or 0.0)
     alphas = 5 * 10.0 ** np.arange(9) if alpha is None else [alpha]
     stages = [Objective(problem.with_loss(smooth(a)), float(a)) for a in alphas]
     exact = Objective(problem)

@@ -59,7 +59,7 @@ def reference(
         reached = problem.objective(solution.w, solution.b)
         size = problem.scale(reached)
         visited += [] if exact else [values + solution.b]
-        # The program's own optimal value is ground truth too: hold back one that misses its plane's.
+        # The program's own value is ground truth too: hold back one that misses its plane's.
         if exact and not abs(float(solution.reported or 0) - reached) <= settings.tol * size:
             doubtful.append(solution)
         else:

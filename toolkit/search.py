@@ -32,8 +32,8 @@ _FACTOR_PARAMETERS = ("c3", "c4", "ridge")
 class GridSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """`GridSearchCV` for one score, faster on marginlab's models and on pipelines that end in one.
 
-    Within a fold the preprocessing, Gram matrices and factors are computed once, and each fit starts
-    from the one before. Every fit is certified as usual. A candidate that fails scores NaN.
+    Within a fold the preprocessing, Gram matrices and factors are computed once, and each fit
+    starts from the one before. Every fit is certified as usual. A candidate that fails scores NaN.
     """
 
     def __init__(
@@ -173,7 +173,7 @@ class _Fold:
             fitted = _configured(self.final, params).fit(self.X, self.y)
             return self.scorer(fitted, self.unseen, self.truth)
         fitted = copy.copy(self.final)
-        vars(fitted).update(params)
+        fitted.__dict__.update(params)
         with warnings.catch_warnings():
             # A collapsed candidate simply scores badly.
             warnings.simplefilter("ignore", CollapsedPlaneWarning)

@@ -29,14 +29,15 @@ class Form(ABC):
     """Value and derivatives of a loss l(u), elementwise on float arrays.
 
     `smoothness` is 0 with kinks, 1 with a continuous slope, 2 with continuous curvature.
-    `slopes` is the range of l' of a convex loss. `pieces` is set where l is convex and piecewise
-    linear-quadratic: see `PiecewiseForm`.
+    `slopes` is the range of l' of a convex loss. `pieces` and `constant` are set where l is convex
+    and piecewise linear-quadratic: see `PiecewiseForm`.
     """
 
     convex: bool = True
     smoothness: int = 2
     slopes: tuple[float, float] = (-np.inf, np.inf)
     pieces: Array | None = None
+    constant: float = 0.0
 
     @abstractmethod
     def value(self, u: Array) -> Array:

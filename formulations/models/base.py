@@ -57,7 +57,7 @@ class Model:
         return self.problems_on(self.prepare(X, y, sample_weight))
 
     def cvxpy_primal(self, X: Any, y: Any, sample_weight: Any = None) -> list[Program]:
-        """The paper's primal, one `cvxpy.Problem` a plane; for a non-convex model, its first step."""
+        """The paper's primal, one `cvxpy.Problem` a plane; if non-convex, the first step."""
         sample = self.prepare(X, y, sample_weight)
         return [self.program(sample, plane, dual=False) for plane in range(self.planes)]
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @parameters
 class TwoPlanes(Model):
-    """Plane 0 lies near the positive class and targets f <= -1 on the negative; plane 1 mirrors it."""
+    """Plane 0 lies near the positive class and targets f <= -1 on the other; 1 mirrors it."""
 
     planes = 2
 
@@ -47,7 +47,7 @@ class TwoPlanes(Model):
 
 @parameters
 class Twin(TwoPlanes):
-    """sum_own f^2 / 2 + c1 sum_other loss(1 + f) + ridge (|w|^2 + b^2) / 2, and its mirror in c2."""
+    """sum_own f^2 / 2 + c1 sum_other loss(1 + f) + ridge (|w|^2 + b^2) / 2, and its mirror."""
 
     surface = True
     gram_copies = 5

@@ -177,7 +177,7 @@ def _quartic_sextic(u: Any, tau1: float, tau2: float, eps1: float, eps2: float, 
 
 
 def _quartic_sextic_conjugate(s: Any, mu: float, **arms: float) -> Conic:
-    """r >= h*(p) when r - p y + h(y) = sum_i y^i (1 - y)^(4 - i) q_i(y) with quadratics q_i >= 0."""
+    """r >= h*(p) when r - p y + h(y) = sum_i y^i (1 - y)^(4 - i) q_i(y), quadratics q_i >= 0."""
     p, q, constraints = _split(s, arms["tau1"], arms["tau2"])
     value = arms["eps1"] * p + arms["eps2"] * q
     for slope, tau in ((p, arms["tau1"]), (q, arms["tau2"])):
@@ -196,7 +196,8 @@ def _quartic_sextic_conjugate(s: Any, mu: float, **arms: float) -> Conic:
 
 def _pieces(u: Any, loss: Loss) -> Conic:
     """A piece is the Moreau envelope of two lines; an infinite slope becomes a constraint."""
-    value, constraints = loss.form.constant + 0 * u, []  # type: ignore[attr-defined]
+    value = loss.form.constant + 0 * u
+    constraints: list[Any] = []
     for knot, lo, hi, soft in np.asarray(loss.form.pieces):
         rest = u - knot
         if soft:
@@ -214,7 +215,7 @@ def _pieces(u: Any, loss: Loss) -> Conic:
 def _pieces_conjugate(s: Any, loss: Loss) -> Conic:
     pieces = np.asarray(loss.form.pieces)
     shares = [cp.Variable(s.shape) for _ in pieces]
-    value, constraints = -loss.form.constant, [sum(shares) == s]  # type: ignore[attr-defined]
+    value, constraints = -loss.form.constant, [sum(shares) == s]
     for a, (knot, lo, hi, soft) in zip(shares, pieces, strict=True):
         value = value + knot * a + (soft / 2 * cp.square(a) if soft else 0)
         constraints += [a >= lo] if lo > -np.inf else []

@@ -104,7 +104,7 @@ def capped_step_primal(
 def capped_step_dual(
     sample: Sample, plane: int, near: Array, far: Array, C1: float, ridge: float
 ) -> Program:
-    """max e'a - |H'm + E'a|^2 / (2 ridge),  |m| <= I,  0 <= a <= C1 T;  z = -(H'm + E'a) / ridge."""
+    """max e'a - |H'm + E'a|^2 / (2 ridge),  |m| <= I, 0 <= a <= C1 T; z = -(H'm + E'a) / ridge."""
     H, E, s1, s2 = twin_matrices(sample, plane)
     m_share, a_share = cp.Variable(len(H)), cp.Variable(len(E))
     m, a = cp.multiply(s1 * near, m_share), cp.multiply(C1 * s2 * far, a_share)

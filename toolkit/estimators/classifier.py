@@ -89,7 +89,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
         return self._plane_values(self._check_rows(X))
 
     def decision_function(self, X: Any) -> Array:
-        """Scores of shape (rows,), positive for `classes_[1]`; for more classes, (rows, classes)."""
+        """Scores of shape (rows,), positive for `classes_[1]`; with more, (rows, classes)."""
         return self.decide(self.plane_values(X))
 
     def predict(self, X: Any) -> Array:
@@ -191,7 +191,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
     def _replace_state(self, state: dict[str, Any]) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def _warn(self, state: dict[str, Any]) -> None:
         for measure, name in (("relative gap", "gap_"), ("stationarity residual", "stationarity_")):
@@ -205,11 +205,12 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
                 )
                 break
         # A flat plane that missed the gap is the solver's failure, and has had its warning.
-        if flat := np.flatnonzero((state["plane_norms_"] == 0) & (state["gap_"] <= self.tol)).tolist():
+        collapsed = (state["plane_norms_"] == 0) & (state["gap_"] <= self.tol)
+        if flat := np.flatnonzero(collapsed).tolist():
             left = "the other planes" if state["plane_norms_"].any() else "one class"
             warnings.warn(
-                f"{self.name} collapsed to w = 0 in plane(s) {flat}: that is the solution for these "
-                f"parameters, and predictions come from what is left ({left}). Try "
+                f"{self.name} collapsed to w = 0 in plane(s) {flat}: that is the solution for "
+                f"these parameters, and predictions come from what is left ({left}). Try "
                 'class_weight="balanced" or other constants.',
                 CollapsedPlaneWarning,
                 stacklevel=4,

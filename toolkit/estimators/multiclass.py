@@ -13,14 +13,14 @@ STRATEGIES = ("ovo", "ovr", "tree")
 
 
 def splits(strategy: str, X: Matrix, position: Array, weights: Array, kernel: Kernel) -> Array:
-    """The splits of the classes 0, 1, ... that `position` gives the rows; shape (splits, classes)."""
+    """The splits of the rows' classes, which `position` numbers; shape (splits, classes)."""
     unit = np.eye(position.max() + 1, dtype=np.int8)
     if strategy == "ovr":
         return 2 * unit - 1
     if strategy == "ovo":
         return np.array([unit[j] - unit[i] for i, j in combinations(range(len(unit)), 2)])
     shares = unit[position] * weights[:, None]
-    shares /= shares.sum(axis=0)
+    shares = shares / shares.sum(axis=0)
     if kernel.kind == "linear":
         means = shares.T @ X
         products = means @ means.T
