@@ -117,7 +117,8 @@ def duality_without_ridge(bench: Bench) -> Outcome:
     Planes that interpolate have the optimum 0, where no relative error can be measured. Few
     features, and one row repeated with the other label, rule that out.
     """
-    X = bench.X[:, : max(len(bench.y) // 10, 1)]
+    # Rounding makes nearly collinear features exactly so: without a ridge, noise would decide.
+    X = bench.X[:, : max(len(bench.y) // 10, 1)].round(2)
     X = np.hstack([X, X[:, :1]])
     singular = Bench(np.vstack([X, X[:1]]), np.append(bench.y, -bench.y[0]), bench.notes)
     fits = [model(name, ridge=0) for name in ("twsvm", "pin-gtwsvm")]
