@@ -88,7 +88,7 @@ class Line:
         """The limit of a smooth g at `end`, from the right (`side` 1) or the left (-1)."""
         if not g.has(U):
             return g
-        if not end.is_infinite and self.is_regular(g, end):
+        if not end.is_infinite and self.is_regular(g, end, roots_may_vanish=True):
             return at(g, end)
         if parameters(g, end) or end in ROOTS:
             # SymPy's limits hold only for generic parameters; u**p at 0 is the one safe case.
@@ -100,11 +100,16 @@ class Line:
             raise Undecided
         return limit(g, end, side)
 
-    def is_regular(self, g: Any, point: Any) -> bool:
-        """Whether no denominator, radicand or argument of a log vanishes at the point."""
+    def is_regular(self, g: Any, point: Any, roots_may_vanish: bool = False) -> bool:
+        """Whether no denominator, radicand or argument of a log vanishes at the point.
+
+        A root of something that vanishes is still continuous there, though not analytic.
+        """
         for node in sp.postorder_traversal(g):
             if node.func == sp.log or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)):
                 allowed = NONZERO if node.is_Pow and node.exp.is_Integer else POSITIVE
+                if roots_may_vanish and node.is_Pow and node.exp.is_Rational and node.exp > 0:
+                    allowed = NONNEGATIVE
                 if not self.constant_signs(at(node.args[0], point)) <= allowed:
                     return False
         return True

@@ -186,13 +186,15 @@ class _Search:
     def by_calculus(self, seconds: float) -> None:
         stop = time.monotonic() + self.left(seconds)
         goals = sp.And.make_args(self.goal)
+        equations = [c for c in self.region.hypotheses if isinstance(c, sp.Eq)]
+        fixed = {c.lhs: c.rhs for c in equations if c.lhs.is_Symbol and c.rhs.is_Rational}
         for condition in list(self.open):
-            symbols = condition.free_symbols
+            symbols = condition.free_symbols - fixed.keys()
             variable = U if U in symbols or not symbols else min(symbols, key=str)
             swap = {variable: U, U: variable}
-            hypotheses = [c.xreplace(swap) for c in self.region.hypotheses]
             try:
-                _along_u(condition.xreplace(swap), hypotheses, stop)
+                hypotheses = [c.xreplace(fixed).xreplace(swap) for c in self.region.hypotheses]
+                _along_u(condition.xreplace(fixed).xreplace(swap), hypotheses, stop)
                 self.open.remove(condition)
                 self.methods.add(_CALCULUS)
             except GAVE_UP as failure:
