@@ -28,18 +28,30 @@ def with_ones(X: Matrix) -> Matrix:
     return np.hstack([X, ones])
 
 
+def take_rows(X: Matrix, rows: Array) -> Matrix:
+    return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
+
+
+def is_very_sparse(X: Matrix) -> bool:
+    """Whether a sparse product of X with itself beats a dense one."""
+    return sparse.issparse(X) and X.nnz < 0.05 * X.shape[0] * X.shape[1]
+
+
 def weighted_gram(X: Matrix, rows: Array, weights: Array) -> Array:
-    """A' diag(weights) A for A = [X[rows] 1], without a copy of X; shape (n + 1, n + 1)."""
+    """A' diag(weights) A for A = [X[rows] 1], without a dense copy of X; shape (n + 1, n + 1)."""
     n = X.shape[1]
     gram = np.zeros((n + 1, n + 1))
     unit = bool((weights == 1).all())
-    height = max(2**16 // n, 2 * n)
+    height = len(rows) + 1 if is_very_sparse(X) else max(2**16 // n, 2 * n)
     for top in range(0, len(rows), height):
-        roots, chosen = np.sqrt(weights[top : top + height]), rows[top : top + height]
-        chunk = X[chosen].toarray() if sparse.issparse(X) else X.take(chosen, axis=0)
-        if not unit:
-            chunk *= roots[:, None]
-        gram[:n, :n] += chunk.T @ chunk
+        roots, chunk = np.sqrt(weights[top : top + height]), take_rows(X, rows[top : top + height])
+        if is_very_sparse(X):
+            chunk = sparse.diags_array(roots) @ chunk
+        else:
+            chunk = dense(chunk)
+            if not unit:
+                chunk *= roots[:, None]
+        gram[:n, :n] += dense(chunk.T @ chunk)
         gram[n, :n] += roots @ chunk
     gram[:n, n], gram[n, n] = gram[n, :n], weights.sum()
     return gram

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from marginlab.formulations.arrays import Array, Matrix, dense, row_norms_squared
+from marginlab.formulations.arrays import Array, Matrix, dense, is_very_sparse, row_norms_squared
 from marginlab.formulations.ranges import non_negative, number, one_of, whole
 
 KERNELS = ("linear", "rbf", "poly", "precomputed")
@@ -56,8 +56,7 @@ class KernelMatrix:
     def __init__(self, kernel: Kernel, A: Matrix, B: Matrix) -> None:
         self.kernel = kernel
         if kernel.kind in ("rbf", "poly"):
-            # Above this density a dense product is the faster one.
-            if sparse.issparse(B) and B.nnz < 0.05 * B.shape[0] * B.shape[1]:
+            if is_very_sparse(B):
                 A = sparse.csr_array(A)
             else:
                 A, B = dense(A), dense(B)

@@ -23,7 +23,14 @@ from marginlab.solvers.dual import decomposition
 from marginlab.solvers.interior_point import interior_point
 from marginlab.solvers.newton import blurred_newton, newton, outlined, round_corners
 from marginlab.solvers.primal import coordinate_descent, multiplier_newton
-from marginlab.solvers.systems import MatrixFreeSystem, System, prefers_rows, system_for
+from marginlab.solvers.sampling import sample_sizes, thinned
+from marginlab.solvers.systems import (
+    FeatureSystem,
+    MatrixFreeSystem,
+    System,
+    prefers_rows,
+    system_for,
+)
 
 # Beyond this many features, one Newton step costs as much as many sweeps of coordinate descent.
 MANY_FEATURES = 400
@@ -95,4 +102,10 @@ def _start(system: System, settings: Settings) -> Array:
         return round_corners(system, found.solution)
     if settings.start is not None and settings.start.multipliers is not None:
         return system.point(settings.start)
-    return np.zeros(system.size)
+    x = np.zeros(system.size)
+    if type(system) is FeatureSystem and not system.careful:
+        for size in sample_sizes(len(system.rows), 4 * system.size):
+            part = thinned(system.blocks, size / len(system.rows), settings.seed)
+            sample = FeatureSystem(replace(problem, blocks=(*system.squares, *part)))
+            x = next(newton(sample, Settings(1e-3, 20), x)).z
+    return x

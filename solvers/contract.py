@@ -107,9 +107,13 @@ def carefully(method: Solver, problem: Problem, settings: Settings) -> Candidate
         return method(FeatureSystem(linear, careful=True), settings)
 
     space = problem.space
-    if fits_in_memory(12 * space.m * min(space.m, space.size)):
-        narrow = isinstance(space, FeatureSpace) and (space.size <= space.m or not problem.ridge)
-        yield from run(problem, settings) if narrow else through_factor(run, problem, settings)
+    # The Gram matrix squares the condition number, so features are kept while they are affordable.
+    direct = isinstance(space, FeatureSpace) and (
+        space.size <= max(space.m, 1000) or not problem.ridge
+    )
+    width = space.size if direct else space.m
+    if fits_in_memory(6 * (space.m + width) * width):
+        yield from run(problem, settings) if direct else through_factor(run, problem, settings)
 
 
 def zero_solution(problem: Problem) -> Solution:

@@ -10,6 +10,7 @@ from marginlab.formulations.problem import SCALE_FLOOR, Problem, Solution
 from marginlab.formulations.spaces import FeatureSpace
 from marginlab.solvers.contract import Candidates, Settings
 from marginlab.solvers.intercept import best_intercept
+from marginlab.solvers.sampling import sample_sizes, thinned
 from marginlab.solvers.systems import FeatureSystem
 from marginlab.solvers.terms import Terms, block_multipliers, starting_multipliers
 
@@ -56,23 +57,11 @@ def multiplier_newton(problem: Problem, settings: Settings) -> Candidates:
     if start is not None:
         state[0] = T["warm"]
     else:
-        sizes = [count]
-        while sizes[-1] > T["ratio"] * max(T["per"] * system.size, T["least"] / T["ratio"]):
-            sizes.append(int(sizes[-1] / T["ratio"]))
-        for size in sizes[:0:-1]:
-            noise = np.random.default_rng(settings.seed).random(size)
-            row, target, lo, hi, soft = terms.part(
-                ((np.arange(size) + noise) * (count / size)).astype(int)
-            )
-            share = count / size
+        length = sum(len(block.rows) for block in system.blocks)
+        for size in sample_sizes(length, system.size):
+            part = Terms.of(thinned(system.blocks, size / length, settings.seed))
             error = np.sqrt(system.size / size)
-            run(
-                Terms(row, target, lo * share, hi * share, soft / share),
-                np.empty(size),
-                True,
-                1e-3 * error,
-                T["lw"] * error,
-            )
+            run(part, np.empty(len(part.row)), True, 1e-3 * error, T["lw"] * error)
             state[:2] = T["ws"] * error, T["bs"] * error
     run(terms, a, not warm, settings.tol * 1e-3, 0.0)
     solution = system.solution(z, block_multipliers(system.blocks, a))

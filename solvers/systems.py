@@ -14,7 +14,15 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
-from marginlab.formulations.arrays import Array, dense, row_norms_squared, with_ones
+from marginlab.formulations.arrays import (
+    Array,
+    Matrix,
+    dense,
+    row_norms_squared,
+    take_rows,
+    weighted_gram,
+    with_ones,
+)
 from marginlab.formulations.memory import require_memory
 from marginlab.formulations.problem import Block, Problem, Solution
 from marginlab.formulations.spaces import FeatureSpace
@@ -99,10 +107,10 @@ class FeatureSystem(System):
                 self.q += np.append(space.combine(r), r.sum())
 
     @cached_property
-    def A(self) -> Any:
-        """[X 1] on `rows`."""
+    def A(self) -> Matrix:
+        """X on `rows`."""
         everything = len(self.blocks) == 1 and len(self.rows) == self.X.shape[0]
-        return with_ones(self.X if everything else self.X[self.rows])
+        return self.X if everything else take_rows(self.X, self.rows)
 
     def _times_m(self, v: Array) -> Array:
         if self.careful:
@@ -110,10 +118,10 @@ class FeatureSystem(System):
         return self.M @ v
 
     def change(self, d: Array) -> Array:
-        return self.A @ d
+        return self.A @ d[:-1] + d[-1]
 
     def gradient(self, x: Array, forces: Array) -> Array:
-        return self._times_m(x) + self.q + forces @ self.A
+        return self._times_m(x) + self.q + np.append(forces @ self.A, forces.sum())
 
     def along(self, x: Array, d: Array, change: Array) -> tuple[float, float]:
         pull = self._times_m(d)
@@ -123,18 +131,16 @@ class FeatureSystem(System):
         if self.careful:
             return self._factor_by_qr(h)
         curved = np.flatnonzero(h)
-        A, roots = (self.A, h) if len(curved) == len(h) else (self.A[curved], h[curved])
-        scaled = (
-            A.multiply(roots[:, None] ** 0.5) if sparse.issparse(A) else A * roots[:, None] ** 0.5
-        )
-        hessian = self.M + dense(scaled.T @ scaled)
+        hessian = self.M + weighted_gram(self.A, curved, h[curved])
         if not self.problem.ridge:
             # Collinear columns leave pivots of pure rounding, which would throw the step far off.
             hessian.flat[:: self.size + 1] *= 1 + 1e-13
         return cholesky(hessian)
 
     def _factor_by_qr(self, h: Array) -> Solve:
-        stacked = np.vstack([dense(self.A) * h[:, None] ** 0.5, self.problem.quadratic_root])
+        stacked = np.vstack(
+            [with_ones(dense(self.A)) * h[:, None] ** 0.5, self.problem.quadratic_root]
+        )
         if not self.problem.ridge or not self.problem.ridge_b:
             lengths = np.linalg.norm(stacked, axis=0)
             floor = 1e-15 if self.problem.ridge else 1e-11
@@ -155,7 +161,7 @@ class MatrixFreeSystem(FeatureSystem):
 
     def factor(self, h: Array) -> Solve:
         curved = np.flatnonzero(h)
-        A = sparse.diags_array(h[curved] ** 0.5) @ self.A[curved]
+        A = sparse.diags_array(h[curved] ** 0.5) @ with_ones(self.A[curved])
         transposed, shape = A.T, (self.size, self.size)
         ridges = np.maximum(self.ridges, 1e-12 * self.problem.ridge)
         # Full diagonal scaling would split the cluster of eigenvalues at the ridge.

@@ -1,0 +1,33 @@
+"""Thinned copies of a long problem, whose solutions are cheap starting points."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from marginlab.formulations.problem import Block
+
+# Each sample is this many times shorter than the next.
+RATIO = 6
+LEAST_ROWS, LEAST_ROWS_PER_UNKNOWN = 330, 5
+
+
+def sample_sizes(rows: int, unknowns: int) -> list[int]:
+    """The lengths of the samples to solve before all rows, shortest first."""
+    sizes: list[int] = []
+    while (rows := rows // RATIO) > max(LEAST_ROWS, LEAST_ROWS_PER_UNKNOWN * unknowns):
+        sizes.insert(0, rows)
+    return sizes
+
+
+def thinned(blocks: Sequence[Block], share: float, seed: int) -> list[Block]:
+    """About this share of each block's rows, one from each run, reweighted to stand for all."""
+    rng, parts = np.random.default_rng(seed), []
+    for block in blocks:
+        length = len(block.rows)
+        size = min(max(int(share * length), 30), length)
+        stride = length // size
+        starts = np.arange(size) * length // size
+        part = block.part(starts + (rng.random(size) * stride).astype(int))
+        parts.append(replace(part, weight=part.weight * (length / size)))
+    return parts
