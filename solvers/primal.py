@@ -61,9 +61,9 @@ def multiplier_newton(problem: Problem, settings: Settings) -> Candidates:
         for size in sample_sizes(length, system.size):
             part = Terms.of(thinned(system.blocks, size / length, settings.seed))
             error = np.sqrt(system.size / size)
-            run(part, np.empty(len(part.row)), True, 1e-3 * error, T["lw"] * error)
+            run(part, np.empty(len(part.row)), True, 0.1 * error, T["lw"] * error)
             state[:2] = T["ws"] * error, T["bs"] * error
-    run(terms, a, not warm, settings.tol * 1e-3, 0.0)
+    run(terms, a, not warm, settings.tol / 2, 0.0)
     solution = system.solution(z, block_multipliers(system.blocks, a))
     solution.iterations = int(state[2])
     if not problem.ridge_b and not _any_free(terms, a):

@@ -75,6 +75,7 @@ _RETRIES: list[tuple[float, dict[str, Any]]] = [
     (1.0, {}),
     (1.0, {"max_step_fraction": 0.9}),
     (1.0, _FINEST | {"static_regularization_constant": 1e-12}),
+    (1.0, _FINEST | {"static_regularization_constant": 1e-13, "max_step_fraction": 0.7}),
     (100.0, {"max_step_fraction": 0.8, "equilibrate_enable": False}),
     (0.01, {"max_step_fraction": 0.7, "static_regularization_constant": 1e-11}),
 ]

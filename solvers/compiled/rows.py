@@ -146,7 +146,7 @@ def _line_search(work: Array, count: int, slope: float, curvature: float) -> flo
     """The root of the piecewise-linear slope along the direction, by safeguarded Newton steps."""
     y, stiffness, lo, hi, change = work[0], work[1], work[2], work[3], work[4]
     low, high, step = 0.0, 1e300, 1.0
-    for _ in range(30):
+    for _ in range(60):
         now, bend = slope + step * curvature, curvature
         for j in range(count):
             rate = stiffness[j] * change[j]
@@ -159,7 +159,8 @@ def _line_search(work: Array, count: int, slope: float, curvature: float) -> flo
         low, high = (step, high) if now < 0 else (low, step)
         step -= now / (bend + 1e-300)
         if not low < step < min(high, 100 * (low + 1)):
-            step = (low + high) / 2 if high < 1e300 else 10 * low
+            # Among very stiff terms the root may lie many decades below 1.
+            step = 10 * low if high == 1e300 else np.sqrt(max(low, high / 100) * high)
     return low
 
 
@@ -403,7 +404,7 @@ def multiplier_newton(
                 print("escape", width, band)
             band, look, exact = band * (3 if escaped else 1), True, False
             continue
-        solved_stages, gap = solved_stages + 1, 0.0
+        solved_stages, earlier, gap = solved_stages + 1, gap, 0.0
         for j in range(count):
             gap += _term_gap(r[j], a[term[j]], low[j], high[j], soft[term[j]])
         if tune[7]:
@@ -412,7 +413,9 @@ def multiplier_newton(
         width = max(width / narrowing, 1e-9)
         if width < least_width:
             return CONVERGED
-        look = exact and gap <= tol * max(abs(primal), floor) / 2 or spent > WORK_LIMIT
+        # The last digits are usually free, and are taken while they keep coming.
+        enough = tol * max(abs(primal), floor) * (0.5 if gap > earlier / 10 else 1e-3)
+        look = (exact and gap <= enough) or spent > WORK_LIMIT
         if count > 4 * size + 50 and not look:
             narrower = tune[4] * _typical_change(X, row, z, stage_start, scratch) + tune[5] * width
             if narrower < band / 1.5:

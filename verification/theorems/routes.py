@@ -20,14 +20,6 @@ from marginlab.verification.outcome import Outcome, at_most, worst
 
 # Routes agree if their objectives differ by at most this, relative to the optimum.
 AGREEMENT = 1e-7
-# Exponential cones and optima near zero can stall Clarabel early. A wrong program fails under all.
-_TIGHT = {"tol_feas": 1e-14, "tol_gap_rel": 1e-14, "tol_gap_abs": 1e-14}
-_CLARABEL_SETTINGS: list[dict[str, Any]] = [
-    {},
-    _TIGHT | {"max_step_fraction": 0.9},
-    _TIGHT | {"max_step_fraction": 0.7, "static_regularization_constant": 1e-12},
-    _TIGHT | {"static_regularization_constant": 1e-13},
-]
 # Solves one plane by the named solver.
 Solve = Callable[..., Result]
 Route = Callable[[Solve], Outcome]
@@ -122,14 +114,8 @@ def reference(
     bench: Bench, fit: Model, plane: int, problem: Problem, solver: str, **options: Any
 ) -> Result:
     """CVXPY's answer, sought until both its plane and the value that it reports are accurate."""
-    origin, tried = {"model": fit, "sample": bench.sample(fit), "plane": plane}, []
-    for settings in [{}] if "backend" in options else _CLARABEL_SETTINGS:
-        result = solve_problem(problem, solver, settings | options, origin, tol=AGREEMENT / 100)
-        drift = abs((result.solution.reported or 0.0) - result.objective)
-        tried.append((max(drift, result.certificate.gap) / problem.scale(result.objective), result))
-        if tried[-1][0] <= AGREEMENT / 5:
-            break
-    return min(tried, key=lambda attempt: attempt[0])[1]
+    origin = {"model": fit, "sample": bench.sample(fit), "plane": plane}
+    return solve_problem(problem, solver, options, origin, tol=AGREEMENT / 100)
 
 
 def _first_step(problem: Problem) -> Problem:
