@@ -52,9 +52,13 @@ def followers(kind: type) -> dict[str, str]:
 
 def reference_result(problem: Problem) -> Result:
     """The problem solved as tightly as rounding allows."""
-    # A small problem is done long before the compiled engines have loaded.
-    small = problem.piecewise and problem.space.m <= 600
-    return solve_problem(problem, "interior-point" if small else "auto", tol=REFERENCE_GAP)
+    # A small problem is done long before the compiled engines have been built.
+    if problem.space.m <= 600 and (problem.piecewise or problem.smoothness == 2):
+        plain = "interior-point" if problem.piecewise else "newton"
+        result = solve_problem(problem, plain, tol=REFERENCE_GAP)
+        if result.certificate.relative_gap <= 100 * REFERENCE_GAP:
+            return result
+    return solve_problem(problem, tol=REFERENCE_GAP)
 
 
 @dataclass(frozen=True)
