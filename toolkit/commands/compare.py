@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import ClassifierMixin
 
 import marginlab as ml
-from marginlab.commands.console import parse_value, split_assignment
+from marginlab.commands.console import parse_value, parse_values, split_assignment
 from marginlab.commands.data_options import DATA_HELP, add_data_options, load_data
 from marginlab.commands.run_options import add_run_options, deliver, run_options
 from marginlab.experiments.design import TUNINGS
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     for name, model in models.items():
         values = {key: parse_value(text) for key, text in fixed[name].items()}
         model.set_params(**bind_loss(model, values))
-        own = {key: _values(text) for key, text in searched[name].items()}
+        own = {key: parse_values(text) for key, text in searched[name].items()}
         grids[name] = default_grid(model, fixed=values) | own
     result = ml.compare(
         models,
@@ -133,9 +133,3 @@ def _by_model(
 def _parameters(model: Any) -> list[str]:
     of_loss = getattr(getattr(model, "loss", None), "parameter_names", ())
     return [*model.get_params(), *(LOSS_PREFIX + name for name in of_loss)]
-
-
-def _values(text: str) -> list[Any]:
-    """A,B as a list; in JSON, values may be pairs."""
-    listed = parse_value(f"[{text}]")
-    return listed if isinstance(listed, list) else [parse_value(x.strip()) for x in text.split(",")]

@@ -15,6 +15,7 @@ from rich.text import Text
 from marginlab.data.dataset import printable
 from marginlab.files import write_atomically
 from marginlab.reports.page import Section, Table, write_page
+from marginlab.reports.spreadsheets import no_formula
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +50,7 @@ class Report(ABC):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()`. Text that a spreadsheet would run gets an apostrophe before it."""
-        write_atomically(path, self.to_frame().map(_no_formula).to_csv(index=False))
+        write_atomically(path, self.to_frame().map(no_formula).to_csv(index=False))
 
     def to_latex(self, path: str | os.PathLike[str]) -> None:
         """Write every table as a `table` environment; they need the booktabs package."""
@@ -82,11 +83,6 @@ class Report(ABC):
 def number(value: float, pattern: str = ".2f") -> str:
     """A dash for a figure that is not there."""
     return "-" if math.isnan(value) else format(value, pattern)
-
-
-def _no_formula(cell: Any) -> Any:
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" + cell if risky else cell
 
 
 def _latex_table(caption: str, table: Table) -> str:

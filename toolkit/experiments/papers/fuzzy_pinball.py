@@ -30,7 +30,7 @@ def experiments(quick: bool) -> list[Experiment]:
         Experiment(
             name="gaussians",
             about="Its Table 1: linear models on 100 or 200 training rows, of which a share are "
-            "noise near the boundary. Ours: 10,000 clean test rows.",
+            "noise near the boundary. We chose: 10,000 clean test rows.",
             sets={f"gaussians {m}": generated("gaussians", m + 10_000) for m in (100, 200)},
             models={name: entry(name, "linear") for name in MODELS},
             design=replace(
@@ -62,7 +62,7 @@ def experiments(quick: bool) -> list[Experiment]:
         ),
         Experiment(
             name="uci",
-            about="Its Tables 4 and 5: RBF kernel, features on [0, 1]. Ours: the choice of sets, "
+            about="Its Tables 4 and 5: RBF kernel, features on [0, 1]. We chose the sets, "
             "as we could not read its list; owawa-fsvm is a reconstruction. Its three solvers of "
             "fpin-svm aim at one minimiser, so that model appears once.",
             sets=published("australian", "heart", "ionosphere", "pima", "sonar", "wdbc"),

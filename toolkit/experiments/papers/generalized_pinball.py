@@ -68,7 +68,7 @@ def experiments(quick: bool) -> list[Experiment]:
     )
     fixed = Experiment(
         name="linear",
-        about="Linear models, sum rule, random search. Ours: features on [0, 1], the number of "
+        about="Linear models, sum rule, random search. We chose: features on [0, 1], the number of "
         "draws, and no draw with eps1 >= tau1.",
         sets=sets,
         models=linear,
@@ -79,7 +79,7 @@ def experiments(quick: bool) -> list[Experiment]:
     kernel = replace(
         fixed,
         name="kernel",
-        about="The linear models on random Fourier features. Ours: 100 features, and the widths.",
+        about="The linear models on random Fourier features. We chose: 100, and their gamma.",
         models=fourier,
         design=replace(fixed.design, draws=40 if quick else 2000),
         nested_draws=10 if quick else None,

@@ -35,7 +35,7 @@ def entries(multiclass: str, penalties: list[float], widths: list[float]) -> dic
 def experiments(quick: bool) -> list[Experiment]:
     linear = Experiment(
         name="linear",
-        about="Linear models. Ours: features on [0, 1]; the values of tau and eps; the paper's "
+        about="Linear models. We chose: features on [0, 1]; the values of tau and eps; the paper's "
         "unnormalised rule for twsvm too; three classes by the binary tree that it uses for faces.",
         sets=published(
             *("australian", "heart", "iris", "bupa", "sonar", "vote", "wdbc"),
@@ -70,7 +70,7 @@ def experiments(quick: bool) -> list[Experiment]:
     faces = Experiment(
         name="faces",
         about="Its Figure 3: five pictures of each person train and five test, on the pixels. "
-        "Ours: linear models; the tree's splits; NMF has 40 factors and one nearest neighbour.",
+        "We chose: linear models; the tree's splits; NMF has 40 factors and one nearest neighbour.",
         sets=published("orl_faces"),
         models=entries("tree", powers(2, -8, 0, 4) if quick else PENALTIES, [])
         | tree

@@ -46,7 +46,7 @@ def experiments(quick: bool) -> list[Experiment]:
     uci = published("german", "haberman", "cmc", "fertility", "wpbc", "ionosphere", "bupa")
     rbf = Experiment(
         name="uci",
-        about="Its Tables 1 and 2: RBF kernel, sum rule. Ours: features on [0, 1]; both planes "
+        about="Its Tables 1 and 2: RBF kernel, sum rule. We chose: features on [0, 1]; both planes "
         "share their constants; cmc is no contraception against the rest.",
         sets=uci | {"cmc": against_rest(uci["cmc"], 1)},
         models={name: entry(name) for name in MODELS},
@@ -100,9 +100,9 @@ def experiments(quick: bool) -> list[Experiment]:
         ),
         Experiment(
             name="ndc",
-            about="Its Figures 6 and 7, on NDC-style clusters with 32 features. Ours: the sizes, "
-            "and linear models at their default penalties. A time is the median of three fits on "
-            "90% of the rows, on one thread.",
+            about="Its Figures 6 and 7, on NDC-style clusters with 32 features. We chose: "
+            "the sizes; linear models at their default penalties. A time is the median of three "
+            "fits on 90% of the rows, on one thread.",
             sets={f"ndc:{size}": generated("ndc", size) for size in sizes},
             models={name: entry(name, "linear") for name in MODELS},
             design=Design(tuning="none", folds=StratifiedShuffleSplit(3, test_size=0.1)),

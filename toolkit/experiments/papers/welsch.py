@@ -35,7 +35,7 @@ def experiments(quick: bool) -> list[Experiment]:
     )
     uci = Experiment(
         name="uci",
-        about="Ours: linear models, as the paper gives no kernel form, with its sigma as Welsch's "
+        about="We chose: linear models, as it gives no kernel form, with its sigma as Welsch's "
         "width; the nearest plane; p; the default caps, since its 1e-5 would cap every row; "
         "features on [0, 1]; balance is L against R; the noise has variance 1 and reaches 10% or "
         "30% of the training rows.",
@@ -55,7 +55,7 @@ def experiments(quick: bool) -> list[Experiment]:
     outliers = replace(
         uci,
         name="outliers",
-        about="Its Figure 5: 100 points, 6 of them outliers. Ours: the points are cross-planes.",
+        about="Its Figure 5: 100 points, 6 of them outliers. We chose cross-planes.",
         sets={"cross_planes": generated("cross_planes", 100)},
         noises=noises("outliers", 0, 0.06),
         tables=[],
