@@ -142,7 +142,7 @@ def test_a_file_with_gaps_and_text_gives_a_self_contained_page(tmp_path, capsys)
     assert "&lt;b&gt;mine" in html
     assert "1 missing values filled in" in html
     assert main(["verify", str(data), "--html", str(data)]) == 2
-    assert "overwrite" in capsys.readouterr().err
+    assert "it is an input of this command" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import argparse
 
 from marginlab.commands.console import console, parse_assignments, print_json, split_assignment
-from marginlab.commands.data_options import DATA_HELP, add_data_options, load_data
+from marginlab.commands.data_options import DATA_HELP, add_data_options, check_page, load_data
 from marginlab.loss_check import check_loss
 
 
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    check_page(args)
     data = None if args.data is None else load_data(args.data, args)
     report = check_loss(
         args.formula,

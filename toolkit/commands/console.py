@@ -37,6 +37,12 @@ def parse_value(text: str) -> Any:
             return text
 
 
+def parse_values(text: str) -> list[Any]:
+    """A,B as a list; in JSON, values may be pairs."""
+    listed = parse_value(f"[{text}]")
+    return listed if isinstance(listed, list) else [parse_value(x.strip()) for x in text.split(",")]
+
+
 def split_assignment(text: str) -> tuple[str, str]:
     """NAME=VALUE as its two sides, for argparse's `type`."""
     name, equals, value = text.partition("=")

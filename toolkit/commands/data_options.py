@@ -65,6 +65,12 @@ def load_data(name_or_path: str, args: argparse.Namespace) -> Dataset:
     return data
 
 
+def check_page(args: argparse.Namespace) -> None:
+    """Refuse, before any work, an `--html` file that cannot be written or that is the data."""
+    if args.html:
+        check_output(args.html, [args.data] if args.data else [], lambda _: True, force=True)
+
+
 def check_output(
     path: str, inputs: list[str], is_earlier_output: Callable[[str], bool], force: bool
 ) -> None:

@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import Pipeline
 
 import marginlab as ml
-from marginlab.commands.console import parse_assignments, parse_value, print_json, split_assignment
+from marginlab.commands.console import parse_assignments, parse_values, print_json, split_assignment
 from marginlab.commands.data_options import DATA_HELP, add_data_options, check_output, load_data
 from marginlab.data import Dataset, preprocessor
 from marginlab.data.cells import recognise
@@ -103,7 +103,7 @@ def _model_and_grid(args: argparse.Namespace) -> tuple[Any, dict[str, list[Any]]
     fixed = parse_assignments(args.param)
     if isinstance(loss := args.loss or fixed.get("loss"), str):
         fixed["loss"] = ml.losses.BUILT_IN.get(loss.replace("-", "_")) or ml.Loss(loss)
-    grid = {name: _values(text) for name, text in args.grid}
+    grid = {name: parse_values(text) for name, text in args.grid}
     if both := sorted(fixed.keys() & grid.keys()):
         raise ValueError(f"{both[0]} is given to both --param and --grid")
     # A wrong name is refused here, before the data is read.
@@ -115,10 +115,6 @@ def _model_and_grid(args: argparse.Namespace) -> tuple[Any, dict[str, list[Any]]
     if "precomputed" in [model.kernel, *grid.get("kernel", [])]:
         raise ValueError("a data file holds features: a precomputed kernel needs the Python API")
     return model, (default_grid(model, fixed) if args.tune else {}) | grid
-
-
-def _values(text: str) -> list[Any]:
-    return [parse_value(value.strip()) for value in text.split(",")]
 
 
 def _tune(

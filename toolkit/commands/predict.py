@@ -18,7 +18,7 @@ from marginlab.commands.data_options import (
     format_options,
 )
 from marginlab.data import Preprocessor
-from marginlab.data.cells import readings, recognise
+from marginlab.data.cells import recognise
 from marginlab.data.dataset import listing, printable
 from marginlab.data.formats import read_file
 from marginlab.data.layout import Layout, NewRows, read_new_rows, rows_of
@@ -27,6 +27,7 @@ from marginlab.data.table import Table, distinct_names
 from marginlab.files import write_atomically
 from marginlab.formulations.arrays import Array
 from marginlab.persistence import is_model_file, load_with_layout
+from marginlab.reports.spreadsheets import no_formula
 
 _SHEET_ROWS = 2**20
 
@@ -133,19 +134,9 @@ def _file_content(table: dict[str, list[Any]], suffix: str) -> str | bytes:
 def _delimited(table: dict[str, list[Any]], separator: str, terminal: bool) -> str:
     writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
     for row in [table, *zip(*table.values(), strict=True)]:
-        cells = [_no_formula(str(cell)) for cell in row]
+        cells = [no_formula(str(cell)) for cell in row]
         writer.writerow(map(printable, cells) if terminal else cells)
     return text.getvalue()
-
-
-def _no_formula(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running text. Labels like +1 and - need none."""
-    risky = (
-        cell.lstrip().startswith(("=", "+", "-", "@"))
-        and cell not in ("+", "-")
-        and not readings(cell)
-    )
-    return f"'{cell}" if risky else cell
 
 
 def _workbook(table: dict[str, list[Any]]) -> bytes:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from marginlab.commands.console import console, print_json, progress_bar
-from marginlab.commands.data_options import DATA_HELP, add_data_options, load_data
+from marginlab.commands.data_options import DATA_HELP, add_data_options, check_page, load_data
 from marginlab.data import preprocessor
 from marginlab.formulations.models import PAPERS
 from marginlab.reports.verify import terminal_tables, write_html
@@ -45,13 +45,10 @@ def run(args: argparse.Namespace) -> int:
         else:
             print("\n".join(f"{check.id}  {check.claim}" for check in chosen))
         return 0
-    if args.html and (args.html.is_dir() or not args.html.parent.is_dir()):
-        raise OSError(f"cannot write {args.html}: --html needs a file in a folder that exists")
+    check_page(args)
     X = y = data = None
     if args.data is not None:
         data = load_data(args.data, args)
-        if args.html and args.html.resolve() == Path(args.data).resolve():
-            raise ValueError(f"--html {args.html} would overwrite the data")
         X, y = preprocessor(data.X, scale=None).fit_transform(data.X), data.y
     with progress_bar() as bar:
         task = bar.add_task("Checking", total=len(chosen))

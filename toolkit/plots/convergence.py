@@ -44,10 +44,12 @@ def plot_convergence(
         values = np.where(values > 0, values, np.nan)
         ax.set_yscale("log")
     name = plain(label or getattr(fit, "solver", ""))
-    (line,) = ax.plot(values, marker="." if len(trace) <= 80 else "", label=name)
+    # A stage's first line is its starting point, not a step.
+    steps = np.cumsum([iterate.step > 0 for iterate in trace])
+    (line,) = ax.plot(steps, values, marker="." if len(trace) <= 80 else "", label=name)
     starts = [k for k in range(1, len(trace)) if trace[k].smoothing != trace[k - 1].smoothing]
     if starts:
-        ax.plot(starts, values[starts], "o", color=line.get_color(), markerfacecolor="white")
+        ax.plot(steps[starts], values[starts], "o", color=line.get_color(), markerfacecolor="white")
     ax.set(xlabel="iteration", ylabel=_QUANTITIES[show])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.grid(True, alpha=0.3)

@@ -114,7 +114,9 @@ class LossReport:
     def text(self, width: int = 100) -> str:
         """The report for a terminal of this width."""
         out = io.StringIO()
-        console = rich.console.Console(file=out, width=width, markup=False, emoji=False)
+        console = rich.console.Console(
+            file=out, width=width, markup=False, emoji=False, force_jupyter=False
+        )
         for section in self._sections():
             console.print(section.heading, section.code, section.text, sep="\n", soft_wrap=False)
             for table in section.tables:

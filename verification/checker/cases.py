@@ -150,6 +150,10 @@ def battery(model: Model, space: Mapping[str, Range | list[Any]], seed: int) -> 
     cases.append(Case("labels-swapped", plain.model, plain.X, -plain.y))
     for name, corner in _corners(model, space):
         cases.append(_case(name, model, space, corner, _blobs(rng, 19, 24, 3, 1.5), rng))
+    # A heavy loss on separable data takes the most steps: it finds a budget that is too small.
+    heavy = {name: space[name][-1] for name in ("C", "c1", "c2") if name in space}
+    heavy |= {name: space[name][0] for name in ("tau", "tau2") if name in space}
+    cases.append(_case("hard-margin", model, space, heavy, _blobs(rng, 40, 35, 6, 6.0), rng))
     # Only where features and penalty are both small does a hidden ridge of 1e-6 cost much.
     weights = ("c3", "c4") if "c2" in followers(type(model)) else ()
     weak = {name: space[name][0] for name in (*weights, "ridge") if name in space}

@@ -139,6 +139,8 @@ class SolverReport(Verdict):
         if self.smallest is not None:
             lines.append(f"\nSmallest failure, from {self.smallest}")
         if self.script is not None:
-            lines.append(f"\nTo reproduce it:\n\n{self.script}")
+            short = len(self.script) < 4000
+            shown = f"\n\n{self.script}" if short else " run the report's `script` (see --json)."
+            lines.append(f"\nTo reproduce it:{shown}")
         # A solver's messages must not steer the terminal.
         return "".join(c if c.isprintable() or c == "\n" else " " for c in "\n".join(lines))
