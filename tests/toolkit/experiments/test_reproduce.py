@@ -14,6 +14,7 @@ EXPERIMENTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*collapsed")
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_model_fits_at_a_point_of_its_grid_and_has_its_printed_figures(name):
     paper, experiment = EXPERIMENTS[name]
