@@ -99,9 +99,9 @@ def main():
             )
     certified, silent, collapsed, seconds = np.array(outcomes).T
     print(
-        f"{certified.sum():.0f} of {args.draws} certified {TOL:g}; {silent.sum():.0f} missed without "
-        f"a warning; {collapsed.sum():.0f} had a collapsed plane. Seconds a fit: median "
-        f"{np.median(seconds):.4f}, mean {seconds.mean():.3f}, longest {seconds.max():.1f}."
+        f"{certified.sum():.0f} of {args.draws} certified {TOL:g}; {silent.sum():.0f} missed "
+        f"without a warning; {collapsed.sum():.0f} had a collapsed plane. Seconds a fit: "
+        f"median {np.median(seconds):.4f}, mean {seconds.mean():.3f}, longest {seconds.max():.1f}."
     )
 
 

@@ -1,5 +1,7 @@
 """Other libraries on marginlab's objectives, at their default tolerance. Each gives the planes."""
 
+import time
+
 import numpy as np
 from scipy import linalg, optimize
 from sklearn.svm import LinearSVC
@@ -36,27 +38,25 @@ def rehline_twin(X, y, c1, c3, tau):
     return planes
 
 
-def lbfgs(problems, bounds, gap, seconds=3.0):
-    """SciPy's L-BFGS-B, told each optimum so that it stops at this relative excess or on time."""
-    import time
+def lbfgs(problem, bound, gap=1e-8, seconds=3.0):
+    """SciPy's L-BFGS-B, told the optimum so that it stops at this relative excess, or on time."""
+    deadline = time.perf_counter() + seconds
 
-    planes = []
-    for problem, bound in zip(problems, bounds, strict=True):
-        deadline = time.perf_counter() + seconds
+    def value_and_gradient(z):
+        f = problem.values(z[:-1], z[-1])
+        gradient = problem.gradient(z[:-1], z[-1], problem.slopes(f))
+        return problem.objective(z[:-1], z[-1], f), gradient
 
-        def value_and_gradient(z, problem=problem):
-            f = problem.values(z[:-1], z[-1])
-            gradient = problem.gradient(z[:-1], z[-1], problem.slopes(f))
-            return problem.objective(z[:-1], z[-1], f), gradient
+    def stop(intermediate_result):
+        if intermediate_result.fun * (1 - gap) <= bound or time.perf_counter() > deadline:
+            raise StopIteration
 
-        def stop(intermediate_result, bound=bound, deadline=deadline):
-            if intermediate_result.fun * (1 - gap) <= bound or time.perf_counter() > deadline:
-                raise StopIteration
+    options = {"ftol": 0, "gtol": 0, "maxiter": 10**6, "maxfun": 10**6}
+    start = np.zeros(problem.space.size + 1)
+    return optimize.minimize(
+        value_and_gradient, start, jac=True, method="L-BFGS-B", callback=stop, options=options
+    ).x
 
-        options = {"ftol": 0, "gtol": 0, "maxiter": 10**6, "maxfun": 10**6}
-        start = np.zeros(problem.space.size + 1)
-        found = optimize.minimize(
-            value_and_gradient, start, jac=True, method="L-BFGS-B", callback=stop, options=options
-        )
-        planes.append(found.x)
-    return planes
+
+def lbfgs_planes(model, X, y, bounds):
+    return [lbfgs(*pair) for pair in zip(model.problems(X, y), bounds, strict=True)]

@@ -16,6 +16,7 @@ from itertools import product
 
 import numpy as np
 import peers
+from scipy.stats import gmean
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
@@ -135,9 +136,10 @@ def smooth(folder):
         model = ml.model(kind).fit(X, y)
         problems = model.problems(X, y)
         times, (_, planes) = race(
-            partial(model.fit, X, y), partial(peers.lbfgs, problems, model.dual_bound_, 1e-8)
+            partial(model.fit, X, y), partial(peers.lbfgs_planes, model, X, y, model.dual_bound_)
         )
-        note = f"gap {model.gap_.max():.0e}, L-BFGS-B {excess(problems, planes, model.dual_bound_):.0e}"
+        theirs = excess(problems, planes, model.dual_bound_)
+        note = f"gap {model.gap_.max():.0e}, L-BFGS-B {theirs:.0e}"
         yield report(f"{name} {kind}", *times, note)
 
 
@@ -160,7 +162,8 @@ def million(folder):
         model.fit(X, y)
         extra = tracemalloc.get_traced_memory()[1] / X.nbytes
         tracemalloc.stop()
-        note = f"{ours / product_time:.1f} products, gap {model.gap_.max():.0e}, memory {extra:.2f} x the data"
+        note = f"{ours / product_time:.1f} products, gap {model.gap_.max():.0e}, "
+        note += f"extra memory {extra:.2f} x the data"
         yield report(kind, ours, product_time, note)
 
 
@@ -211,13 +214,14 @@ def main():
     parser.add_argument("--data-dir", help="the real sets; without it, only synthetic ones run")
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
+    ml.model_names()  # Loads both BLAS libraries, so that the limit reaches them.
     with threadpool_limits(args.threads):
         for suite in (SUITES[name] for name in args.suites or SUITES):
             print(f"\n{suite.__name__}: {suite.__doc__}")
             if ratios := list(suite(args.data_dir)):
                 print(
-                    f"geometric mean {np.exp(np.log(ratios).mean()):.1f}x, from {min(ratios):.1f}x to "
-                    f"{max(ratios):.1f}x; {sum(r < 2 for r in ratios)} of {len(ratios)} below 2x"
+                    f"geometric mean {gmean(ratios):.1f}x, from {min(ratios):.1f}x "
+                    f"to {max(ratios):.1f}x; {sum(r < 2 for r in ratios)} of {len(ratios)} below 2x"
                 )
 
 

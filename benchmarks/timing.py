@@ -18,11 +18,11 @@ def race(*runs, budget=0.4):
         warnings.simplefilter("ignore")
         for turn in range(30):
             for k, run in enumerate(runs):
-                if turn == 0 or spent[k] < (2 if turn < 3 else budget):
+                if turn == 0 or spent[k] < (12 if turn == 1 else budget):
                     start = time.perf_counter()
                     results[k] = run()
                     elapsed = time.perf_counter() - start
-                    least[k], spent[k] = min(least[k], elapsed), spent[k] + elapsed
+                    least[k], spent[k] = min(least[k], elapsed), elapsed + spent[k] * (turn > 1)
     return least, results
 
 

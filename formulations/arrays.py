@@ -16,7 +16,7 @@ def dense(X: Matrix) -> Array:
 
 def row_norms_squared(X: Matrix) -> Array:
     if sparse.issparse(X):
-        return X.multiply(X) @ np.ones(X.shape[1])
+        return X.power(2) @ np.ones(X.shape[1])
     return np.einsum("ij,ij->i", X, X)
 
 
@@ -39,19 +39,24 @@ def is_very_sparse(X: Matrix) -> bool:
 
 def weighted_gram(X: Matrix, rows: Array, weights: Array) -> Array:
     """A' diag(weights) A for A = [X[rows] 1], without a dense copy of X; shape (n + 1, n + 1)."""
-    n = X.shape[1]
+    n, keep_sparse = X.shape[1], is_very_sparse(X)
     gram = np.zeros((n + 1, n + 1))
-    unit = bool((weights == 1).all())
-    height = len(rows) + 1 if is_very_sparse(X) else max(2**16 // n, 2 * n)
+    # For few features, BLAS's general product on a short chunk beats its symmetric one.
+    narrow = n <= 48 and not sparse.issparse(X)
+    height = len(rows) + 1 if keep_sparse else 900_000 // n**2 if narrow else max(2**17 // n, 2 * n)
+    height = min(height, 4096) if narrow else height
     for top in range(0, len(rows), height):
-        roots, chunk = np.sqrt(weights[top : top + height]), take_rows(X, rows[top : top + height])
-        if is_very_sparse(X):
-            chunk = sparse.diags_array(roots) @ chunk
+        share, chunk = weights[top : top + height], take_rows(X, rows[top : top + height])
+        chunk = chunk if keep_sparse else dense(chunk)
+        gram[n, :n] += share @ chunk
+        if narrow:
+            gram[:n, :n] += chunk.T @ (chunk * share[:, None])
         else:
-            chunk = dense(chunk)
-            if not unit:
-                chunk *= roots[:, None]
-        gram[:n, :n] += dense(chunk.T @ chunk)
-        gram[n, :n] += roots @ chunk
+            chunk = (
+                sparse.diags_array(share**0.5) @ chunk
+                if keep_sparse
+                else chunk * share[:, None] ** 0.5
+            )
+            gram[:n, :n] += dense(chunk.T @ chunk)
     gram[:n, n], gram[n, n] = gram[n, :n], weights.sum()
     return gram

@@ -8,18 +8,21 @@ Every term is non-negative, so nothing cancels. Where M is singular, the multipl
 within their bounds until g has no part in its null space.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
 from marginlab.formulations.arrays import Array, dense, with_ones
-from marginlab.formulations.problem import Problem, Solution
+from marginlab.formulations.problem import Block, Problem, Solution
 from marginlab.formulations.spaces import FeatureSpace
 
 # Up to this many features the square blocks count as part of M, which gives a tighter bound.
 MOST_FOLDED_FEATURES = 4000
 ROUNDING = 1e-15
+# A sum of multipliers below this share of their total size is rounding, and counts as zero.
+BALANCED = 1e-13
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,16 @@ def certify(problem: Problem, solution: Solution, f: Array | None = None) -> Cer
     f = problem.values(w, b) if f is None else f
     primal = problem.objective(w, b, f)
     given = problem.slopes(f) if solution.multipliers is None else solution.multipliers
-    if not np.isfinite(primal) or not np.isfinite(sum(a.sum() for a in given)):
+    if not math.isfinite(primal):
         return Certificate(primal, np.inf, np.inf, np.inf)
-    multipliers = [
-        np.minimum(np.maximum(a, low), high)
-        for a, (low, high) in zip(given, _bounds(problem), strict=True)
-    ]
+    multipliers = [_within_bounds(b, a) for b, a in zip(problem.blocks, given, strict=True)]
     if problem.ridge:
         gap, sigma = _gap_with_ridge(problem, solution, f, multipliers, primal), problem.ridge
         sigma = min(sigma, problem.ridge_b or sigma)
     else:
         gap, sigma = _gap_without_ridge(problem, solution, f, multipliers), modulus(problem)
     gap = gap if gap >= 0 else np.inf
-    distance = float(np.sqrt(2 * gap / sigma)) if sigma else np.inf
+    distance = math.sqrt(2 * gap / sigma) if sigma else np.inf
     return Certificate(primal, gap, gap / problem.scale(primal), distance)
 
 
@@ -76,6 +76,13 @@ def modulus(problem: Problem) -> float:
         return least
     values = linalg.eigvalsh(problem.quadratic)
     return max(least, float(values[0] - ROUNDING * len(values) * values[-1]))
+
+
+def _within_bounds(block: Block, a: Array) -> Array:
+    least, most = block.loss.form.slopes
+    if least > -np.inf:
+        a = np.maximum(a, least * block.weight if least else 0.0)
+    return np.minimum(a, most * block.weight) if most < np.inf else a
 
 
 def _bounds(problem: Problem) -> list[tuple[Array, Array]]:
@@ -108,7 +115,7 @@ def _gap_with_ridge(
 ) -> float:
     space = problem.space
     if not problem.ridge_b:
-        balanced = _balance(problem, multipliers, np.ones((space.m, 1)))
+        balanced = _balance(problem, multipliers, None)
         if balanced is None:
             return np.inf
         multipliers = balanced
@@ -156,22 +163,23 @@ def _range(X: Array) -> Array:
     return linalg.orth(columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300))
 
 
-def _balance(problem: Problem, multipliers: list[Array], flat: Array) -> list[Array] | None:
+def _balance(problem: Problem, multipliers: list[Array], flat: Array | None) -> list[Array] | None:
     """Nearby multipliers, within their bounds, whose forces r satisfy flat' r = 0.
 
-    The columns of `flat` are the changes of f that M does not resist. Zero multipliers are the
-    last resort; None means that even they are out of bounds.
+    The columns of `flat` are the changes of f that M does not resist; None is the constant one.
+    Zero multipliers are the last resort, and the result is None if even they are out of bounds.
     """
     r = problem.forces(multipliers)
-    if np.abs(r @ flat).max() <= ROUNDING * np.abs(r).sum():
+    if not (abs(r.sum()) if flat is None else np.abs(r @ flat).max()) > BALANCED * np.abs(r).sum():
         return multipliers
+    flat = np.ones((len(r), 1)) if flat is None else flat
     B = np.vstack([np.reshape(block.sign, (-1, 1)) * flat[block.rows] for block in problem.blocks])
     low, high = (np.concatenate(side) for side in zip(*_bounds(problem), strict=True))
     a = np.concatenate(multipliers)
     reach = np.abs(a).max()
     for attempt in range(60):
         excess = a @ B
-        if np.abs(excess).max() <= ROUNDING * np.abs(a).sum():
+        if np.abs(excess).max() <= BALANCED * np.abs(a).sum():
             break
         # Multipliers strictly inside their bounds sit at a kink, where moving them costs nothing.
         room = np.minimum(a - low, high - a)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from marginlab.formulations.arrays import Array
+from marginlab.formulations.arrays import Array, row_norms_squared
 from marginlab.formulations.ranges import one_of, positive
 from marginlab.formulations.sample import Sample
 
@@ -47,7 +47,10 @@ def _distances(sample: Sample, rows: Array) -> Array:
     share[rows] = sample.weights[rows] / sample.weights[rows].sum()
     mean = space.combine(share)
     if sample.kernel.kind == "linear" and isinstance(sample.X, np.ndarray):
-        return np.linalg.norm(sample.X[rows] - mean, axis=1)
+        chunks = np.array_split(rows, len(rows) * space.size // 2**16 + 1)
+        return (
+            np.concatenate([row_norms_squared(sample.X.take(c, 0) - mean) for c in chunks]) ** 0.5
+        )
     products = space.values(mean)
     return np.sqrt(np.maximum(space.diagonal - 2 * products + share @ products, 0)[rows])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,16 @@ from scipy.linalg import lapack
 
 from marginlab.formulations.arrays import Array, dense, weighted_gram, with_ones
 from marginlab.formulations.losses import Loss
+from marginlab.formulations.losses.form import Form
 from marginlab.formulations.spaces import FeatureSpace, Space
 
 # The relative gap is measured against at least this share of the objective at z = 0.
 SCALE_FLOOR = 1e-6
+
+
+@lru_cache(maxsize=64)
+def _value_at(form: Form, u: float) -> float:
+    return float(form.value(np.asarray(u, dtype=float)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,9 @@ class Block:
 
     def violations(self, f: Array) -> Array:
         """u, from f on all training rows."""
-        return self.offset + self.sign * self.of(f)
+        u = self.sign * self.of(f)
+        u += self.offset
+        return u
 
     def slopes(self, f: Array) -> Array:
         """The multipliers weight * loss'(u) that belong to f on all training rows."""
@@ -47,11 +55,15 @@ class Block:
         sign, offset = (x[chosen] if np.ndim(x) else x for x in (self.sign, self.offset))  # type: ignore[index]
         return Block(self.rows[chosen], self.loss, self.weight[chosen], sign, offset)
 
-    @cached_property
+    @property
     def is_square(self) -> bool:
         """Whether the loss is u^2 / 2."""
-        pieces = self.loss.form.pieces
-        return pieces is not None and pieces.tolist() == [[0, -np.inf, np.inf, 1]]
+        return self.loss.form.is_square
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether u differs from +-f."""
+        return isinstance(self.offset, np.ndarray) or self.offset != 0
 
     @cached_property
     def fingerprint(self) -> tuple[bytes, bytes]:
@@ -140,8 +152,10 @@ class Problem:
     def objective_at_zero(self) -> float:
         total = 0.0
         for block in self.blocks:
-            at_zero = block.loss.form.value(np.asarray(block.offset, dtype=float))
-            total += block.weight @ at_zero if np.ndim(at_zero) else at_zero * block.weight.sum()
+            if isinstance(block.offset, np.ndarray):
+                total += block.weight @ block.loss.form.value(block.offset)
+            else:
+                total += _value_at(block.loss.form, block.offset) * block.weight.sum()
         return float(total)
 
     def scale(self, primal: float) -> float:
@@ -155,7 +169,10 @@ class Problem:
         """r with r_i = sum over blocks of sign_i a_i: the loss terms' derivative in f(x_i)."""
         r = np.zeros(self.space.m)
         for block, a in zip(self.blocks, multipliers, strict=True):
-            r[block.rows if len(a) < len(r) else slice(None)] += block.sign * a
+            if len(a) == len(r):
+                r += block.sign * a
+            else:
+                np.add.at(r, block.rows, block.sign * a)
         return r
 
     def multipliers(self, forces: Array) -> list[Array]:
@@ -181,7 +198,7 @@ class Problem:
             if block.is_square:
                 M += space.remember(
                     "scatter",
-                    block.fingerprint,
+                    block.fingerprint if space.capacity > 1 else block,
                     lambda b=block: weighted_gram(space.X, b.rows, b.weight),  # type: ignore[misc]
                 )
         return M

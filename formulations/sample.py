@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -68,6 +68,20 @@ class Sample:
             "classes", None, lambda: (np.flatnonzero(self.y > 0), np.flatnonzero(self.y < 0))
         )
         return rows[plane], rows[1 - plane]
+
+
+class CheckedData(NamedTuple):
+    """`position` gives each row's place among the sorted `classes`."""
+
+    X: Matrix
+    classes: Array
+    position: Array
+    weights: Array | None
+
+
+def check_data(X: Any, y: Any, sample_weight: Any) -> CheckedData:
+    X = check_features(X)
+    return CheckedData(X, *check_labels(y, X.shape[0]), check_weights(sample_weight, X.shape[0]))
 
 
 def check_features(X: Any) -> Matrix:

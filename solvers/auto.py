@@ -28,6 +28,7 @@ from marginlab.solvers.systems import (
     FeatureSystem,
     MatrixFreeSystem,
     System,
+    is_wide_and_dense,
     prefers_rows,
     system_for,
 )
@@ -50,6 +51,10 @@ def _piecewise(problem: Problem, settings: Settings) -> Candidates:
     if all(block.is_square for block in problem.blocks) and not _is_wide_and_sparse(problem):
         yield from _curved(problem, settings)
     elif problem.ridge:
+        if problem.smoothness and is_wide_and_dense(problem):
+            # Without kinks most multipliers are free, which suits Newton and not SMO.
+            system = system_for(problem)
+            yield from newton(system, settings, _start(system, settings))
         if _is_wide_and_sparse(problem) or (
             space.m > space.size > MANY_FEATURES and not any(b.is_square for b in problem.blocks)
         ):

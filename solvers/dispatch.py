@@ -19,6 +19,7 @@ from marginlab.solvers.dual import smo
 from marginlab.solvers.interior_point import interior_point
 from marginlab.solvers.majorise import majorise_minimise
 from marginlab.solvers.reference import reference
+from marginlab.solvers.threads import suited_threads
 
 Options = Mapping[str, Any] | str | None
 
@@ -125,13 +126,15 @@ def solve_problem(
                 f"solver={name!r} needs {method.needs}, and this model has "
                 f"{convex.blocks[-1].loss}. Solvers that take it: {able}"
             )
-        return best_certified(convex, method.run(convex, settings, **chosen, **more), settings)
+        with suited_threads(convex):
+            return best_certified(convex, method.run(convex, settings, **chosen, **more), settings)
 
     if problem.convex:
         return run(problem, settings)
 
     def solve_step(step: Problem, current: Solution, f: Array) -> Result:
-        inner = Settings(settings.tol / 2, None, Solution(current.w, current.b), settings.seed)
+        start = Solution(current.w, current.b, step.slopes(f) if step.smoothness else None)
+        inner = Settings(settings.tol / 2, None, start, settings.seed)
         return run(step, inner, **({"visited": [f]} if is_reference else {}))
 
     start = problem.start or solve_problem(problem.with_loss(losses.hinge)).solution

@@ -5,43 +5,49 @@ their bound. Only the kernel columns of multipliers that moved are evaluated, so
 a long problem is never stored. An exact solve on the free set finishes each late round.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from marginlab.formulations.arrays import Array
-from marginlab.formulations.problem import Iterate, Problem
+from marginlab.formulations.problem import Iterate, Problem, Solution
 from marginlab.solvers.contract import Candidates, Settings
-from marginlab.solvers.systems import RowSystem, cholesky
+from marginlab.solvers.systems import RowSystem, cholesky, is_wide_and_dense
 from marginlab.solvers.terms import Terms, block_multipliers, places, starting_multipliers
 
 # Up to this many terms, the working set is all of them.
 WHOLE = 700
 MOST_FREE = 3000
-D = dict(new=256, frac=0.1, share=0.5)
+# Up to this many rows, a twin's own class is eliminated by one factorisation.
+MOST_FOLDED_ROWS = 12_000
+# The least number of terms at a bound that join a working set.
+NEWCOMERS = 384
 
 
 class Dual:
-    """The multipliers `a` and the dual's gradient r = f - target - soft a, with f taken at b = 0."""
+    """The multipliers `a` and the dual's gradient r = f - target - soft a, with f at b = 0."""
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
-        self.system = system = RowSystem(problem, fold=problem.space.m <= 12_000)
+        self.system = system = RowSystem(problem, fold=problem.space.m <= MOST_FOLDED_ROWS)
         self.terms, self.place = Terms.of(system.blocks), places(system)
-        self.stored = bool(system.squares) or len(self.place) <= WHOLE
-        self.a = np.clip(0.0, self.terms.lo, self.terms.hi)
+        self.stored = bool(system.squares) or len(self.place) <= WHOLE or is_wide_and_dense(problem)
+        self.a = self.terms.resting()
         if settings.start is not None and settings.start.multipliers is not None:
             self.a = starting_multipliers(system, settings.start)
-        if system.free_intercept and (excess := self.a.sum()):
-            # SMO keeps sum(a), which must be 0: shrink the side that is too heavy.
-            room = self.a - np.clip(
-                -np.sign(excess) * np.abs(self.a).max(), self.terms.lo, self.terms.hi
-            )
-            heavy = np.where(
-                self.a * excess > 0, self.a - np.clip(0.0, self.terms.lo, self.terms.hi), 0
-            )
-            room = heavy if abs(heavy.sum()) >= abs(excess) else room
-            self.a = self.a - room * min(excess / (room.sum() or excess), 1.0)
+        if system.free_intercept:
+            self._balance()
         self.linear = system.base[self.place] - self.terms.target
         self.r = self.linear.copy()
         self._follow(np.arange(len(self.a)), self.a)
+
+    def _balance(self) -> None:
+        """SMO keeps sum(a), which must be 0: shrink the heavier side, or grow the other."""
+        if excess := self.a.sum():
+            room = np.where(self.a * excess > 0, self.a - self.terms.resting(), 0)
+            if abs(room.sum()) < abs(excess):
+                far = -np.sign(excess) * np.abs(self.a).max()
+                room = self.a - np.clip(far, self.terms.lo, self.terms.hi)
+            self.a = self.a - room * min(excess / (room.sum() or excess), 1.0)
 
     def move(self, chosen: Array, values: Array) -> None:
         self._follow(chosen, values - self.a[chosen])
@@ -52,9 +58,8 @@ class Dual:
             return
         system, problem = self.system, self.system.problem
         if self.stored:
-            self.r -= (system.Q @ np.bincount(self.place[chosen], change, len(system.rows)))[
-                self.place
-            ]
+            by_row = np.bincount(self.place[chosen], change, len(system.rows))
+            self.r -= (system.Q @ by_row)[self.place]
         else:
             w = problem.space.combine(np.bincount(self.terms.row[chosen], change, problem.space.m))
             b = change.sum() / problem.ridge_b if problem.ridge_b else 0.0
@@ -80,9 +85,7 @@ class Dual:
         if not self.system.free_intercept:
             return 0.0
         rising, falling = self.a < self.terms.hi, self.a > self.terms.lo
-        room = np.minimum(self.a - self.terms.lo, self.terms.hi - self.a)
-        free = room > 1e-10 * np.abs(self.a).max()
-        if free.any():
+        if (free := self.terms.free(self.a)).any():
             return -float(self.r[free].mean())
         upper = self.terms.hi - self.a <= self.a - self.terms.lo
         ends = [
@@ -92,6 +95,10 @@ class Dual:
         finite = [end for end in ends if np.isfinite(end)]
         return -float(np.mean(finite)) if finite else 0.0
 
+    def solution(self, b: float) -> Solution:
+        x = np.append(-np.bincount(self.place, self.a, len(self.system.rows)), b)
+        return self.system.solution(x, block_multipliers(self.system.blocks, self.a))
+
 
 def smo(problem: Problem, settings: Settings) -> Candidates:
     """SMO alone, as the nonparallel paper suggests."""
@@ -100,49 +107,40 @@ def smo(problem: Problem, settings: Settings) -> Candidates:
 
 def decomposition(problem: Problem, settings: Settings, exact_solves: bool = True) -> Candidates:
     """Rounds of SMO on working sets, until the gap closes or stops shrinking."""
-    dual, trace = Dual(problem, settings), []
-    terms, system = dual.terms, dual.system
-    noise = 1e-9 * np.random.default_rng(settings.seed).random(len(dual.a))
-    offset, least, stale, steps = system.folded_minimum, np.inf, 0, 0
-    # On an ill-conditioned matrix SMO crawls: beyond this, factorising it is the quicker way.
-    most_steps = 20_000 + len(dual.a) ** 2 // 8 if exact_solves else settings.max_iter or 2**62
+    dual, trace = Dual(problem, settings), list[Iterate]()
+    terms, count = dual.terms, len(dual.a)
+    # At the start all wishes are equal, and a sorted file would fill the working set from one end.
+    jitter = 1e-9 * np.random.default_rng(settings.seed).random(count)
+    # On an ill-conditioned matrix SMO crawls: beyond these, factorising it is the quicker way.
+    most_steps = 20_000 + count**2 // 8 if exact_solves else settings.max_iter or 2**62
+    patience = 3 if exact_solves and count <= 4000 else 20
+    least_gap, last_value, stale, steps = np.inf, -np.inf, 0, 0
     while True:
         b = dual.intercept()
         r = dual.r + b
         gap = terms.gap(r + terms.soft * dual.a, dual.a)
-        value = offset + dual.a @ (dual.linear + dual.r) / 2
-        relative = gap / problem.scale(value + gap)
+        value = float(dual.system.folded_minimum + dual.a @ (dual.linear + dual.r) / 2)
+        relative, rounds = gap / problem.scale(value + gap), len(trace)
         trace.append(Iterate(value + gap, gap))
-        stale, least = (0, gap) if gap < 0.9 * least else (stale + 1, least)
-        if len(trace) > 1 and value > (1 + 1e-4 * np.sign(value)) * (
-            trace[-2].objective - trace[-2].error
-        ):
-            stale = 0
-        given_up = (
-            stale >= (3 if exact_solves and len(r) <= 4000 else 20)
-            or steps >= most_steps
-            or len(trace) > (settings.max_iter or np.inf)
-        )
-        if relative <= settings.tol * (0.9 if steps else 1e-3) or given_up or not len(r):
-            x = np.append(-np.bincount(dual.place, dual.a, len(system.rows)), b)
-            solution = system.solution(x, block_multipliers(system.blocks, dual.a))
-            solution.iterations, solution.trace = (
-                len(trace) - 1 if exact_solves else steps,
-                trace[:],
-            )
-            yield solution
-            if given_up or relative <= settings.tol * 1e-3:
+        progress = gap < 0.9 * least_gap or value - last_value > 1e-4 * abs(value)
+        stale, least_gap, last_value = 0 if progress else stale + 1, min(gap, least_gap), value
+        iterations = rounds if exact_solves else steps
+        last = stale >= patience or steps >= most_steps or relative <= settings.tol * 1e-3
+        last = last or iterations >= (settings.max_iter or np.inf)
+        if last or (rounds and relative <= 0.9 * settings.tol):
+            yield replace(dual.solution(b), iterations=iterations, trace=trace[:])
+            if last:
                 return
-        wish = np.maximum(
-            np.where(dual.a < terms.hi, r, -np.inf), np.where(dual.a > terms.lo, -r, -np.inf)
+        rise, fall = (
+            np.where(dual.a < terms.hi, r, -np.inf),
+            np.where(dual.a > terms.lo, -r, -np.inf),
         )
-        chosen = _working_set(dual, wish + noise * np.abs(wish).clip(max=1))
-        outside = np.delete(wish, chosen).max(initial=0.0)
+        wish = np.maximum(rise, fall)
+        chosen = _working_set(dual, wish + jitter * np.abs(wish).clip(max=1))
         # No use in solving far below the violations that wait outside the working set.
-        threshold = max(
-            D["frac"] * outside, min(0.3 * settings.tol / relative, 0.1) * wish.max(), 1e-15
-        )
-        limit = most_steps - steps
+        outside = np.delete(wish, chosen).max(initial=0.0)
+        needed = min(0.3 * settings.tol / relative, 0.1) * wish.max()
+        threshold, limit = max(outside / 10, needed, 1e-15), most_steps - steps
         steps += _solve_working_set(dual, chosen, r[chosen], threshold, limit, exact_solves)
 
 
@@ -152,7 +150,7 @@ def _working_set(dual: Dual, wish: Array) -> Array:
         return np.arange(len(wish))
     at_lo, at_hi = dual.a <= dual.terms.lo, dual.a >= dual.terms.hi
     free = np.flatnonzero(~(at_lo | at_hi))
-    quota = max(D["new"], int(D["share"] * min(len(free), MOST_FREE))) // 2
+    quota = max(NEWCOMERS, min(len(free), MOST_FREE) // 2) // 2
     parts = []
     for group, most in (
         (free, MOST_FREE),

@@ -1,12 +1,13 @@
 """The exact intercept for a fixed w, and the recognition of a plane that has collapsed to w = 0."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
 
 from marginlab.formulations.arrays import Array
-from marginlab.formulations.problem import Problem, Solution
+from marginlab.formulations.problem import Block, Problem, Solution
 from marginlab.solvers.terms import Terms
 
 
@@ -27,12 +28,44 @@ def best_intercept(problem: Problem, values: Array) -> float:
     def slope(b: float) -> float:
         return problem.ridge_b * b + problem.forces(problem.slopes(values + b)).sum()
 
-    reach = 2 + float(np.abs(values).max())
-    while reach < 1e12 and not slope(-reach) <= 0 <= slope(reach):
+    return _root(slope, 2 + float(np.abs(values).max()))
+
+
+def _root(slope: Callable[[float], float], reach: float) -> float:
+    """Where a rising function changes sign; 0 if it never does."""
+    while not slope(-reach) <= 0 <= slope(reach):
         reach *= 16
-    return (
-        brentq(slope, -reach, reach, xtol=1e-18, maxiter=200, disp=False) if reach < 1e12 else 0.0
-    )
+        if reach > 1e12:
+            return 0.0
+    return brentq(slope, -reach, reach, xtol=1e-18, maxiter=200, disp=False)
+
+
+def _flat_intercept(problem: Problem, near: float) -> float:
+    """The best b for w = 0. It usually puts a whole block on a kink close to `near`."""
+    # With f constant, the rows of a block that share a sign are one row of their total weight.
+    blocks = []
+    for block in problem.blocks:
+        if isinstance(block.offset, np.ndarray):
+            blocks.append(block)
+            continue
+        totals = np.bincount(np.broadcast_to(block.sign, block.rows.shape) > 0, block.weight, 2)
+        sides = np.flatnonzero(totals)
+        blocks.append(Block(sides, block.loss, totals[sides], 2.0 * sides - 1, block.offset))
+
+    def slope(b: float) -> float:
+        slopes = (
+            p.weight * p.loss.form.derivative(p.offset + p.sign * np.full(len(p.rows), b))
+            for p in blocks
+        )
+        return problem.ridge_b * b + sum(
+            np.sum(p.sign * a) for p, a in zip(blocks, slopes, strict=True)
+        )
+
+    knots = Terms.of([block for block in blocks if block.loss.form.pieces is not None]).target
+    for knot in knots[np.abs(knots - near) < 1e-3][:1]:
+        if slope(knot - 1e-14) <= 0 <= slope(knot + 1e-14):
+            return float(knot)
+    return near if abs(slope(near)) == 0 else _root(slope, 2 + abs(near))
 
 
 def settle_plane(problem: Problem, solution: Solution, f: Array) -> tuple[Solution, Array]:
@@ -43,7 +76,7 @@ def settle_plane(problem: Problem, solution: Solution, f: Array) -> tuple[Soluti
     head = f[:64]
     if not head.max() - head.min() < 1e-3 or not np.ptp(f) < 1e-3:
         return solution, f
-    w, b = np.zeros_like(solution.w), best_intercept(problem, np.zeros_like(f))
+    w, b = np.zeros_like(solution.w), _flat_intercept(problem, float(f[0]))
     flat, given = np.full_like(f, b), problem.objective(solution.w, solution.b, f)
     if problem.objective(w, b, flat) <= given + 4e-15 * abs(given):
         return replace(solution, w=w, b=b), flat

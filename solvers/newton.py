@@ -43,6 +43,13 @@ class Rows:
         pairs = zip(self.forms, self.violations(f), strict=True)
         return self.weight * _joined([form.second_derivative(u) for form, u in pairs]).clip(min=0)
 
+    def leading_curvatures(self, f: Array) -> Array:
+        """For a long problem, only those that count beside the square blocks."""
+        h = self.curvatures(f)
+        if len(h) > 5000 and self.system.squares:
+            h[h < 1e-5 * sum(block.weight.sum() for block in self.system.squares) / len(h)] = 0
+        return h
+
     def solution(self, x: Array, anchors: Array, forces: Array) -> Solution:
         """The solution at x, with the multipliers `forces` that belong to f = anchors."""
         multipliers = [b.sign * forces[s] for b, s in zip(self.blocks, self.spans, strict=True)]
@@ -82,8 +89,9 @@ def descend(
     f = system.values(x)
     forces = rows.forces(f)
     threshold, proposed = tol * abs(problem.objective_at_zero), 0
+    earlier = 0.0
     for count in range(1, limit + 1):
-        d = -system.factor(rows.curvatures(f))(system.gradient(x, forces))
+        d = -system.factor(rows.leading_curvatures(f))(system.gradient(x, forces))
         change = system.change(d)
         slope, curvature = system.along(x, d, change)
         decrement = -slope - forces @ change
@@ -92,7 +100,10 @@ def descend(
         step, forces = _line_search(rows, f, change, slope, curvature, decrement)
         # f is carried along, not recomputed: its rounding would show in the slopes of a sharp loss.
         x, f = x + step * d, f + step * change
-        if decrement <= threshold:
+        # On a long problem a step is dear, so a quadratic rate is trusted to have finished the job.
+        quadratic = len(f) > 1000 and step == 1 and 0 < 30 * decrement < earlier and not proposed
+        expected, earlier = decrement * (decrement / earlier if quadratic else 1), decrement
+        if expected <= threshold:
             yield replace(rows.solution(x, f, forces), iterations=count)
             threshold, proposed = decrement / 10, proposed + 1
             if proposed == proposals or decrement <= 1e-22 * abs(problem.objective_at_zero):
@@ -182,7 +193,8 @@ def outlined(problem: Problem) -> Problem | None:
     if None in losses:
         return None
     pairs = zip(problem.blocks, losses, strict=True)
-    return replace(problem, blocks=tuple(replace(b, loss=loss) for b, loss in pairs if loss))
+    blocks = (b if loss == b.loss else replace(b, loss=loss) for b, loss in pairs if loss)
+    return replace(problem, blocks=tuple(blocks))
 
 
 def round_corners(system: System, corner: Solution) -> Array:
@@ -201,7 +213,7 @@ def round_corners(system: System, corner: Solution) -> Array:
         off = np.flatnonzero(np.abs(form.derivative(u) - slopes) > 1e-3 * min(reach, 1))
         v = u.copy()
         inside = slopes[off].clip(form.slopes[0] + 1e-3 * reach, form.slopes[1] - 1e-3 * reach)
-        v[off] = form.point_of_slope(inside if reach < np.inf else slopes[off], u[off])
+        v[off] = form.point_of_slope(inside if reach < np.inf else slopes[off], u[off], 1e-4)
         anchors[span] = block.sign * (v - block.offset)
-    h = rows.curvatures(anchors)
+    h = rows.leading_curvatures(anchors)
     return x - system.factor(h)(system.gradient(x, rows.forces(anchors) + h * (f - anchors)))

@@ -101,7 +101,7 @@ class FeatureSystem(System):
         )
         self.M, self.q = problem.quadratic, np.zeros(self.size)
         for block in self.squares:
-            if np.any(block.offset):
+            if block.is_shifted:
                 r = np.zeros(space.m)
                 r[block.rows] = block.weight * block.sign * block.offset
                 self.q += np.append(space.combine(r), r.sum())
@@ -319,6 +319,14 @@ def prefers_rows(problem: Problem) -> bool:
     """Whether the rows span a smaller space than the features do."""
     space = problem.space
     return not isinstance(space, FeatureSpace) or (problem.ridge > 0 and space.size >= space.m)
+
+
+def is_wide_and_dense(problem: Problem) -> bool:
+    """As under a kernel-generated surface: the rows' inner products are too dear to repeat."""
+    space = problem.space
+    return (
+        isinstance(space, FeatureSpace) and not sparse.issparse(space.X) and prefers_rows(problem)
+    )
 
 
 def system_for(problem: Problem) -> System:

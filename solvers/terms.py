@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from marginlab.solvers.systems import System
 class Terms(NamedTuple):
     """sum_j  max over lo_j <= a_j <= hi_j of  a_j (f[row_j] - target_j) - soft_j a_j^2 / 2.
 
-    There is one term for each row and piece of each block. Weights and signs are absorbed, so the
-    maximiser a_j is the term's derivative in f.
+    There is one term for each piece of each row of each block, a row's pieces side by side.
+    Weights and signs are absorbed, so the maximiser a_j is the term's derivative in f.
     """
 
     row: Array
@@ -31,25 +32,32 @@ class Terms(NamedTuple):
         terms = cls(np.empty(count, dtype=np.int64), *np.empty((4, count)))
         first = 0
         for block in blocks:
-            signed = block.sign * block.weight
-            for knot, lo, hi, soft in _pieces(block):
-                span = slice(first, first := first + len(block.rows))
+            pieces, signed = _pieces(block), block.sign * block.weight
+            last = first + len(pieces) * len(block.rows)
+            for k, (knot, lo, hi, soft) in enumerate(pieces):
+                span = slice(first + k, last, len(pieces))
                 terms.row[span] = block.rows
                 terms.target[span] = block.sign * (knot - block.offset)
                 low, high = lo * signed, hi * signed
                 np.minimum(low, high, out=terms.lo[span])
                 np.maximum(low, high, out=terms.hi[span])
                 terms.soft[span] = soft / block.weight if soft else 0.0
+            first = last
         return terms
+
+    def resting(self) -> Array:
+        """The multipliers nearest to zero."""
+        return np.minimum(np.maximum(self.lo, 0.0), self.hi)
+
+    def free(self, a: Array) -> Array:
+        """Which multipliers lie inside their bounds by more than rounding."""
+        return np.minimum(a - self.lo, self.hi - a) > 1e-10 * np.abs(a).max(initial=0)
 
     def gap(self, residual: Array, a: Array) -> float:
         """By how much the multipliers a fall short of the maxima, where f - target = residual."""
         with np.errstate(over="ignore"):
             best = np.minimum(np.maximum(residual / (self.soft + 1e-300), self.lo), self.hi)
         return float((best - a) @ (residual - self.soft / 2 * (best + a)))
-
-    def part(self, chosen: Array) -> Terms:
-        return Terms(*(column[chosen] for column in self))
 
 
 def _pieces(block: Block) -> list[list[float]]:
@@ -63,9 +71,7 @@ def block_multipliers(blocks: Sequence[Block], a: Array) -> list[Array]:
     for block in blocks:
         count = len(_pieces(block))
         shares = a[first : (first := first + count * len(block.rows))]
-        multipliers.append(
-            block.sign * (shares if count == 1 else shares.reshape(count, -1).sum(axis=0))
-        )
+        multipliers.append(block.sign * reduce(np.add, (shares[k::count] for k in range(count))))
     return multipliers
 
 
@@ -74,10 +80,11 @@ def starting_multipliers(system: System, start: Solution) -> Array:
     assert start.multipliers is not None
     shares = [np.empty(0)]
     for block, rest in zip(system.blocks, system.unfolded(start.multipliers), strict=True):
-        for _, lo, hi, _ in _pieces(block):
+        columns = np.empty((len(block.rows), len(_pieces(block))))
+        for k, (_, lo, hi, _) in enumerate(_pieces(block)):
             share = np.minimum(np.maximum(rest, lo * block.weight), hi * block.weight)
-            shares.append(block.sign * share)
-            rest = rest - share
+            columns[:, k], rest = block.sign * share, rest - share
+        shares.append(columns.reshape(-1))
     return np.concatenate(shares)
 
 
@@ -86,5 +93,5 @@ def places(system: System) -> Array:
     parts, first = [np.empty(0, dtype=int)], 0
     for block in system.blocks:
         positions = np.arange(first, first := first + len(block.rows))
-        parts += [positions] * len(_pieces(block))
+        parts.append(positions.repeat(len(_pieces(block))))
     return np.concatenate(parts)

@@ -184,7 +184,9 @@ class _Fold:
 
     def _values(self, fitted: Classifier) -> Array:
         """Plane values on the unseen rows, through a kernel matrix kept between candidates."""
-        if fitted.kernel == "linear" or not fits_in_memory(4 * len(self.y) * len(self.truth)):
+        if fitted.kernel == "linear":
+            return self.unseen @ fitted.coef_.T + fitted.intercept_
+        if not fits_in_memory(4 * len(self.y) * len(self.truth)):
             return fitted.plane_values(self.unseen)
         kernel = self.workspace.kernel(fitted, self.X, None)
         if kernel is not self.kernel:

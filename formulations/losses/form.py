@@ -38,6 +38,7 @@ class Form(ABC):
     slopes: tuple[float, float] = (-np.inf, np.inf)
     pieces: Array | None = None
     constant: float = 0.0
+    is_square: bool = False
 
     @abstractmethod
     def value(self, u: Array) -> Array:
@@ -65,30 +66,32 @@ class Form(ABC):
         # A far tangent point cancels digits; the allowance keeps the result an upper bound.
         return np.maximum(self.value(u) - self.value(v) - rise, 0.0) + 4e-16 * np.abs(rise)
 
-    def point_of_slope(self, s: Array, near: Array) -> Array:
+    def point_of_slope(self, s: Array, near: Array, tol: float = 1e-15) -> Array:
         """The v with s in dl(v), by Newton steps inside a shrinking bracket from `near`."""
         v = np.array(near, dtype=float)
         todo = np.arange(len(v))
-        low, high = np.full(len(v), -FAR), np.full(len(v), FAR)
-        for step in range(300):
+        low, high, earlier = np.full(len(v), -FAR), np.full(len(v), FAR), np.full(len(v), np.inf)
+        for _ in range(300):
             here, target = v[todo], s[todo]
             miss = self.derivative(here) - target
             low, high = np.where(miss < 0, here, low), np.where(miss > 0, here, high)
-            unsettled = (np.abs(miss) > 1e-15 * np.abs(target)) & (
+            unsettled = (np.abs(miss) > tol * np.abs(target) + 1e-30) & (
                 high - low > 1e-15 * np.abs(here) + 1e-20
             )
             if not unsettled.any():
                 break
-            todo, here, miss, low, high = (x[unsettled] for x in (todo, here, miss, low, high))
+            todo, here, miss, low, high, earlier = (
+                x[unsettled] for x in (todo, here, miss, low, high, earlier)
+            )
             with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
                 newton = here - miss / self.second_derivative(here)
             # The bracket opens gradually: far out on a flat tail, any point has the right slope
             # and none has the digits.
             stride = 1 + 3 * np.abs(here)
             left, right = np.maximum(low, here - stride), np.minimum(high, here + stride)
-            middle = (left + right) / 2
-            trusted = (left < newton) & (newton < right) & (step < 3 or step % 2 == 0)
-            v[todo] = np.where(trusted, newton, middle)
+            trusted = (left < newton) & (newton < right) & (np.abs(miss) < 0.7 * earlier)
+            v[todo], earlier = np.where(trusted, newton, (left + right) / 2), np.abs(miss)
+            earlier[~trusted] = np.inf
             # A Newton step below rounding cannot improve the point.
             still = np.abs(newton - here) <= 2e-16 * np.abs(here)
             v[todo[still]] = low[still] = high[still] = here[still]

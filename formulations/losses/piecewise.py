@@ -23,6 +23,7 @@ class PiecewiseForm(Form):
         self._rows = [tuple(map(float, piece)) for piece in pieces]
         self.pieces = np.array(self._rows).reshape(-1, 4)
         self.constant = constant
+        self.is_square = self._rows == [(0, -np.inf, np.inf, 1)]
         self.slopes = (sum(row[1] for row in self._rows), sum(row[2] for row in self._rows))
         bends = [(lo, hi, soft) for _, lo, hi, soft in self._rows if lo < hi]
         if any(soft == 0 for _, _, soft in bends):
@@ -31,6 +32,8 @@ class PiecewiseForm(Form):
             self.smoothness = 1
 
     def value(self, u: Array) -> Array:
+        if self.is_square:
+            return u * u / 2 + self.constant
         total: Any = self.constant
         for knot, lo, hi, soft in self._rows:
             x = u - knot if knot else u
@@ -42,6 +45,8 @@ class PiecewiseForm(Form):
         return total
 
     def derivative(self, u: Array) -> Array:
+        if self.is_square:
+            return 1.0 * u
         total = np.zeros_like(u)
         for knot, lo, hi, soft in self._rows:
             if soft:
@@ -76,7 +81,7 @@ class PiecewiseForm(Form):
                 s += np.where((v > knot) | ((v == knot) & right_side), hi, lo)
         return v, s
 
-    def point_of_slope(self, s: Array, near: Array) -> Array:
+    def point_of_slope(self, s: Array, near: Array, tol: float = 0.0) -> Array:
         corners, slopes = self._corners
         v = np.interp(s, slopes, corners)
         left = sum(1 / soft for _, lo, _, soft in self._rows if lo == -np.inf)
@@ -88,6 +93,8 @@ class PiecewiseForm(Form):
         return v
 
     def fenchel_gap(self, u: Array, s: Array, near: Array | None = None) -> Array:
+        if self.is_square:
+            return (u - s) ** 2 / 2
         if len(self._rows) != 1:
             return super().fenchel_gap(u, s, near)
         # With one piece the gap factors, so nothing cancels.

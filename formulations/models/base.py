@@ -14,7 +14,7 @@ from marginlab.formulations.kernels import Kernel
 from marginlab.formulations.losses import BUILT_IN, Loss
 from marginlab.formulations.problem import Problem, Solution
 from marginlab.formulations.ranges import number, one_of
-from marginlab.formulations.sample import Sample, check_features, check_labels, check_weights
+from marginlab.formulations.sample import Sample, check_data
 
 if TYPE_CHECKING:
     from marginlab.formulations.references.program import Program
@@ -89,9 +89,7 @@ class Model:
 
     def prepare(self, X: Any, y: Any, sample_weight: Any = None) -> Sample:
         """Check the data, and bring it into the form that `problems_on` and `program` take."""
-        X = check_features(X)
-        classes, index = check_labels(y, X.shape[0])
-        weights = check_weights(sample_weight, X.shape[0])
+        X, classes, index, weights = check_data(X, y, sample_weight)
         present = np.flatnonzero(np.bincount(index, weights, len(classes)))
         if len(present) != 2:
             raise ValueError(f"y must have two classes, and it has {len(present)} class(es)")

@@ -44,7 +44,7 @@ def minimal_optimisation(
             lead = top - r[k] - floored[k]
             lead = lead if lead > threshold else 0.0
             gain = lead * lead / max(own + diagonal[k] - 2 * Q[i, k], 1e-14 * own + 1e-100)
-            best = max(best, np.float64(gain).view(np.int64) & ~POSITION_BITS | k)  # type: ignore[call-overload]
+            best = max(best, np.float64(gain).view(np.int64) & ~POSITION_BITS | k)  # type: ignore[assignment,call-overload]
         if best <= POSITION_BITS or step == limit:
             return step
         j = best & POSITION_BITS

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file, make_classification
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import marginlab as ml
 from marginlab.solvers import dual, primal
@@ -116,3 +117,11 @@ model.fit(X, y)
             assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
         finally:
             process.kill()
+
+
+def test_concurrent_fits_leave_the_thread_counts_as_they_were():
+    X, y = make_classification(400, 60, n_informative=9, n_classes=5, random_state=0)
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        ml.model("svm", n_jobs=2).fit(X, y)
+        assert threadpool_info()[: len(before)] == before

@@ -21,7 +21,7 @@ from marginlab.formulations.kernels import Kernel
 from marginlab.formulations.models.base import Model, parameters
 from marginlab.formulations.problem import Solution
 from marginlab.formulations.ranges import one_of
-from marginlab.formulations.sample import Sample, check_features, check_labels, check_weights
+from marginlab.formulations.sample import Sample, check_features
 from marginlab.solvers import solve_sample
 
 
@@ -58,9 +58,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
         """`fit`, reusing what earlier fits on the same data left in `workspace`."""
         one_of("multiclass", self.multiclass, multiclass.STRATEGIES)
         one_of("rule", getattr(self, "rule", "raw"), RULES)
-        checked = check_features(X)
-        classes, index = check_labels(y, checked.shape[0])
-        weights = check_weights(sample_weight, checked.shape[0])
+        checked, classes, index, weights = workspace.checked(X, y, sample_weight)
         kernel = workspace.kernel(self, checked, weights)
         weights = self._with_class_weights(weights, classes, index)
         present = np.arange(len(classes))

@@ -7,7 +7,7 @@ from typing import Any
 from marginlab.formulations.arrays import Array, Matrix
 from marginlab.formulations.kernels import Kernel
 from marginlab.formulations.problem import Solution
-from marginlab.formulations.sample import Sample
+from marginlab.formulations.sample import CheckedData, Sample, check_data
 
 # The parameters that change the prepared data, and not just the objective on it.
 DATA_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "class_weight")
@@ -25,8 +25,15 @@ class Workspace:
 
     def __init__(self, keep: bool = False) -> None:
         self.keep = keep
+        self._data: CheckedData | None = None
         self._key: list[Any] | None = None
         self._kept: dict[bytes | None, Kept] = {}
+
+    def checked(self, X: Any, y: Any, sample_weight: Any) -> CheckedData:
+        """The data of the first fit, which is that of all."""
+        if self._data is None:
+            self._data = check_data(X, y, sample_weight)
+        return self._data
 
     def kernel(self, model: Any, X: Matrix, weights: Array | None) -> Kernel:
         """The model's kernel on these data. A change of it clears the workspace."""

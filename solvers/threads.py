@@ -1,0 +1,61 @@
+"""Keeping BLAS threads from slowing a fit down.
+
+The wheels of NumPy and SciPy each bring their own BLAS. A solver alternates between NumPy's
+products and SciPy's factorisations, and the idle library's threads spin, which makes a fit several
+times slower. Kernel blocks, sized for one core's cache, also lose by being shared out.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from marginlab.formulations.problem import Problem
+from marginlab.formulations.spaces import KernelSpace
+
+_lock = Lock()
+# For each library held to one thread: how many fits hold it, and the count to give back.
+_holders: Counter[Any] = Counter()
+_earlier: dict[Any, int] = {}
+
+
+@cache
+def _libraries(scipys_only: bool) -> list[Any]:
+    if scipys_only:
+        folders = {"scipy", "scipy.libs"}
+        return [lib for lib in _libraries(False) if folders & set(Path(lib.filepath).parts[-3:-1])]
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _to_hold(problem: Problem) -> list[Any]:
+    order = min(problem.space.m, problem.space.size)
+    squares = any(block.is_square for block in problem.blocks)
+    # Small matrices start no threads, and very large factorisations are worth theirs.
+    if order <= 40 or (order > 5000 and (squares or not problem.piecewise)):
+        return []
+    return _libraries(squares or not isinstance(problem.space, KernelSpace))
+
+
+@contextmanager
+def suited_threads(problem: Problem) -> Iterator[None]:
+    """Hold to one thread the libraries that would lose by more, until the last fit has left."""
+    held = _to_hold(problem)
+    with _lock:
+        for library in held:
+            if not _holders[library]:
+                _earlier[library] = library.get_num_threads()
+                library.set_num_threads(1)
+            _holders[library] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            for library in held:
+                _holders[library] -= 1
+                if not _holders[library]:
+                    library.set_num_threads(_earlier[library])
