@@ -125,7 +125,7 @@ def _gap_with_ridge(
         stationarity += g[-1] ** 2 / (2 * problem.ridge_b)
     gap = float(stationarity) + _loss_gaps(problem, solution, f, multipliers)
     if (
-        stationarity > max(gap / 100, 1e-14 * abs(primal))
+        stationarity > max(gap / 100, 1e-11 * abs(primal))
         and problem.ridge_b
         and isinstance(space, FeatureSpace)
         and space.size <= MOST_FOLDED_FEATURES

@@ -42,9 +42,12 @@ class Block:
 
     def violations(self, f: Array) -> Array:
         """u, from f on all training rows."""
-        u = self.sign * self.of(f)
-        u += self.offset
-        return u
+        u = (
+            self.of(f)
+            if isinstance(self.sign, float) and self.sign == 1
+            else self.sign * self.of(f)
+        )
+        return u + self.offset if self.is_shifted else u
 
     def slopes(self, f: Array) -> Array:
         """The multipliers weight * loss'(u) that belong to f on all training rows."""
@@ -169,8 +172,8 @@ class Problem:
         """r with r_i = sum over blocks of sign_i a_i: the loss terms' derivative in f(x_i)."""
         r = np.zeros(self.space.m)
         for block, a in zip(self.blocks, multipliers, strict=True):
-            if len(a) == len(r):
-                r += block.sign * a
+            if len(self.blocks) == 1 and len(a) == len(r):
+                r = block.sign * a
             else:
                 np.add.at(r, block.rows, block.sign * a)
         return r

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def number(name: str, value: Any) -> float:
-    if not isinstance(value, float | int | Real) or not math.isfinite(value):
+    if not (type(value) is float or isinstance(value, Real)) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, got {value!r}")
     return float(value)
 

@@ -53,8 +53,7 @@ def _piecewise(problem: Problem, settings: Settings) -> Candidates:
     elif problem.ridge:
         if problem.smoothness and is_wide_and_dense(problem):
             # Without kinks most multipliers are free, which suits Newton and not SMO.
-            system = system_for(problem)
-            yield from newton(system, settings, _start(system, settings))
+            yield from _newton(system_for(problem), settings)
         if _is_wide_and_sparse(problem) or (
             space.m > space.size > MANY_FEATURES and not any(b.is_square for b in problem.blocks)
         ):
@@ -85,7 +84,7 @@ def _curved(problem: Problem, settings: Settings) -> Candidates:
     """Newton on the quickest system, then with QR factors, then on blurred losses."""
     system = MatrixFreeSystem(problem) if _is_wide_and_sparse(problem) else system_for(problem)
     if problem.smoothness:
-        yield from newton(system, settings, _start(system, settings))
+        yield from _newton(system, settings)
     if not problem.piecewise:
         yield from blurred_newton(system, settings)
     if min(problem.space.m, problem.space.size) <= LARGE_MATRIX:
@@ -94,17 +93,24 @@ def _curved(problem: Problem, settings: Settings) -> Candidates:
 
 def _newton_twice(system: System, settings: Settings) -> Candidates:
     if system.problem.smoothness:
-        yield from newton(system, settings, _start(system, replace(settings, start=None)))
+        yield from _newton(system, replace(settings, start=None))
     if not system.problem.piecewise:
         yield from blurred_newton(system, settings)
 
 
-def _start(system: System, settings: Settings) -> Array:
-    problem = system.problem
-    corners = None if problem.piecewise else outlined(problem)
-    if corners is not None:
+def _newton(system: System, settings: Settings) -> Candidates:
+    corners = None if system.problem.piecewise else outlined(system.problem)
+    if corners is None:
+        x = _start(system, settings)
+    else:
         found = best_certified(corners, _piecewise(corners, settings), settings)
-        return round_corners(system, found.solution)
+        x = yield from round_corners(system, found.solution, settings.tol)
+    yield from newton(system, settings, x)
+
+
+def _start(system: System, settings: Settings) -> Array:
+    """A similar problem's solution, or that of a sample of the rows."""
+    problem = system.problem
     if settings.start is not None and settings.start.multipliers is not None:
         return system.point(settings.start)
     x = np.zeros(system.size)

@@ -89,9 +89,9 @@ def descend(
     f = system.values(x)
     forces = rows.forces(f)
     threshold, proposed = tol * abs(problem.objective_at_zero), 0
-    earlier = 0.0
+    gradient = system.gradient(x, forces)
     for count in range(1, limit + 1):
-        d = -system.factor(rows.leading_curvatures(f))(system.gradient(x, forces))
+        d = -system.factor(rows.leading_curvatures(f))(gradient)
         change = system.change(d)
         slope, curvature = system.along(x, d, change)
         decrement = -slope - forces @ change
@@ -100,10 +100,9 @@ def descend(
         step, forces = _line_search(rows, f, change, slope, curvature, decrement)
         # f is carried along, not recomputed: its rounding would show in the slopes of a sharp loss.
         x, f = x + step * d, f + step * change
-        # On a long problem a step is dear, so a quadratic rate is trusted to have finished the job.
-        quadratic = len(f) > 1000 and step == 1 and 0 < 30 * decrement < earlier and not proposed
-        expected, earlier = decrement * (decrement / earlier if quadratic else 1), decrement
-        if expected <= threshold:
+        gradient = system.gradient(x, forces)
+        # A short problem takes one more step, for the last digits; on a long one that is dear.
+        if decrement <= threshold or (len(f) > 1000 and system.gap(gradient) <= threshold / 10):
             yield replace(rows.solution(x, f, forces), iterations=count)
             threshold, proposed = decrement / 10, proposed + 1
             if proposed == proposals or decrement <= 1e-22 * abs(problem.objective_at_zero):
@@ -197,23 +196,29 @@ def outlined(problem: Problem) -> Problem | None:
     return replace(problem, blocks=tuple(blocks))
 
 
-def round_corners(system: System, corner: Solution) -> Array:
-    """One Newton step from the outline's solution, taken from where the loss has its slopes.
+def round_corners(system: System, corner: Solution, tol: float) -> Generator[Solution, None, Array]:
+    """From the outline's solution, a start for the smooth problem.
 
-    A row on a corner sits, in the smooth problem, where the loss's slope equals its multiplier.
+    A row on a corner sits, in the smooth problem, where the loss's slope equals its multiplier; one
+    Newton step takes it there. On a long problem those few rows may cost less than `tol`, and the
+    outline's solution is proposed as it is.
     """
     rows, x = Rows(system), system.point(corner)
     f = system.values(x)
-    anchors = f.copy()
+    anchors, cost = f.copy(), 0.0
     assert corner.multipliers is not None
     parts = zip(rows.blocks, rows.spans, rows.violations(f), strict=True)
     for (block, span, u), a in zip(parts, system.unfolded(corner.multipliers), strict=True):
         form, slopes = block.loss.form, a / block.weight
-        reach = form.slopes[1] - form.slopes[0]
-        off = np.flatnonzero(np.abs(form.derivative(u) - slopes) > 1e-3 * min(reach, 1))
-        v = u.copy()
-        inside = slopes[off].clip(form.slopes[0] + 1e-3 * reach, form.slopes[1] - 1e-3 * reach)
-        v[off] = form.point_of_slope(inside if reach < np.inf else slopes[off], u[off], 1e-4)
-        anchors[span] = block.sign * (v - block.offset)
+        margin = 1e-3 * min(form.slopes[1] - form.slopes[0], 1)
+        off = np.flatnonzero(np.abs(form.derivative(u) - slopes) > margin)
+        moved = block.part(off)
+        inside = slopes[off].clip(form.slopes[0] + margin, form.slopes[1] - margin)
+        v = form.point_of_slope(inside, u[off], 1e-4)
+        anchors[span][off] = moved.sign * (v - moved.offset)
+        cost += moved.weight @ form.fenchel_gap(u[off], form.derivative(v), v)
+    forces = rows.forces(anchors)
+    if len(f) > 1000 and cost < tol * abs(system.problem.objective_at_zero) / 10:
+        yield replace(rows.solution(x, anchors, forces), iterations=corner.iterations)
     h = rows.leading_curvatures(anchors)
-    return x - system.factor(h)(system.gradient(x, rows.forces(anchors) + h * (f - anchors)))
+    return x - system.factor(h)(system.gradient(x, forces + h * (f - anchors)))

@@ -74,6 +74,10 @@ class System:
         """The gradient in x, where the blocks' derivatives in f are `forces`."""
         raise NotImplementedError
 
+    def gap(self, gradient: Array) -> float:
+        """An estimate of the gap at a point with this gradient, where one is cheap."""
+        return np.inf
+
     def along(self, x: Array, d: Array, change: Array) -> tuple[float, float]:
         """The slope and curvature of the quadratic part at x along d."""
         raise NotImplementedError
@@ -111,6 +115,13 @@ class FeatureSystem(System):
         """X on `rows`."""
         everything = len(self.blocks) == 1 and len(self.rows) == self.X.shape[0]
         return self.X if everything else take_rows(self.X, self.rows)
+
+    def gap(self, gradient: Array) -> float:
+        if not self.problem.ridge:
+            return np.inf
+        if not self.squares:
+            return float(gradient @ gradient) / (2 * self.problem.ridge)
+        return float(gradient @ lapack.dpotrs(self.problem.quadratic_root, gradient)[0]) / 2
 
     def _times_m(self, v: Array) -> Array:
         if self.careful:

@@ -18,7 +18,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from marginlab.estimators import Classifier, CollapsedPlaneWarning
+from marginlab.estimators import Classifier
 from marginlab.estimators.workspace import DATA_PARAMETERS, Workspace
 from marginlab.formulations.arrays import Array
 from marginlab.formulations.kernels import Kernel
@@ -172,15 +172,14 @@ class _Fold:
         if not isinstance(self.final, Classifier) or not self.names.issuperset(params):
             fitted = _configured(self.final, params).fit(self.X, self.y)
             return self.scorer(fitted, self.unseen, self.truth)
-        fitted = copy.copy(self.final)
-        fitted.__dict__.update(params)
-        with warnings.catch_warnings():
-            # A collapsed candidate simply scores badly.
-            warnings.simplefilter("ignore", CollapsedPlaneWarning)
-            fitted.fit_in(self.workspace, self.X, self.y)
+        fitted = object.__new__(type(self.final))  # A clone, without the cost of checking one.
+        fitted.__dict__.update(vars(self.final) | params)
+        fitted.fit_in(self.workspace, self.X, self.y)
         if not self.accuracy:
             return self.scorer(fitted, self.unseen, self.truth)
-        return float(np.mean(fitted.labels(fitted.decide(self._values(fitted))) == self.truth))
+        return np.count_nonzero(
+            fitted.labels(fitted.decide(self._values(fitted))) == self.truth
+        ) / len(self.truth)
 
     def _values(self, fitted: Classifier) -> Array:
         """Plane values on the unseen rows, through a kernel matrix kept between candidates."""

@@ -69,9 +69,9 @@ class Form(ABC):
     def point_of_slope(self, s: Array, near: Array, tol: float = 1e-15) -> Array:
         """The v with s in dl(v), by Newton steps inside a shrinking bracket from `near`."""
         v = np.array(near, dtype=float)
-        todo = np.arange(len(v))
-        low, high, earlier = np.full(len(v), -FAR), np.full(len(v), FAR), np.full(len(v), np.inf)
-        for _ in range(300):
+        todo = np.flatnonzero(np.abs(self.derivative(v) - s) > tol * np.abs(s))
+        low, high, earlier = (np.full(len(todo), start) for start in (-FAR, FAR, np.inf))
+        for _ in range(300 if len(todo) else 0):
             here, target = v[todo], s[todo]
             miss = self.derivative(here) - target
             low, high = np.where(miss < 0, here, low), np.where(miss > 0, here, high)

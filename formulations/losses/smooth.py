@@ -1,7 +1,8 @@
 """Numerics of the papers' smoothed losses, arranged so that nothing overflows or cancels."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.special import expit, spence
 
 from marginlab.formulations.arrays import Array
 from marginlab.formulations.losses.form import Form
+
+CHUNK = 8192
 
 
 def softplus(x: Array) -> Array:
@@ -20,6 +23,21 @@ def sigmoid_slope(x: Array) -> Array:
     """The derivative of 1 / (1 + e^-x)."""
     small = np.exp(-np.minimum(np.abs(x), 700))
     return small / (1 + small) ** 2
+
+
+def in_chunks(method: Callable[..., Array]) -> Callable[..., Array]:
+    """Evaluate a long vector piece by piece, so that its many temporaries stay in the cache."""
+
+    @wraps(method)
+    def chunked(self: Form, u: Array, *more: int) -> Array:
+        if np.ndim(u) != 1 or len(u) <= 2 * CHUNK:
+            return method(self, u, *more)
+        result = np.empty_like(u)
+        for first in range(0, len(u), CHUNK):
+            result[first : first + CHUNK] = method(self, u[first : first + CHUNK], *more)
+        return result
+
+    return chunked
 
 
 class Arms(Form):
@@ -36,6 +54,7 @@ class Arms(Form):
     def shape(self, x: Array, order: int) -> Array:
         """The derivative of g of this order."""
 
+    @in_chunks
     def _sum(self, u: Array, order: int) -> Array:
         total: Any = 0.0
         for slope, shift, width in self.arms:
@@ -93,13 +112,16 @@ class SquaredSoftplus(Form):
     def __init__(self, alpha: float) -> None:
         self.alpha = alpha
 
+    @in_chunks
     def value(self, u: Array) -> Array:
         return (softplus(self.alpha * u) / self.alpha) ** 2 / 2
 
+    @in_chunks
     def derivative(self, u: Array) -> Array:
         x = self.alpha * u
         return softplus(x) * expit(x) / self.alpha
 
+    @in_chunks
     def second_derivative(self, u: Array) -> Array:
         x = self.alpha * u
         return expit(x) ** 2 + softplus(x) * sigmoid_slope(x)

@@ -74,7 +74,9 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
             state = self._fit_planes(workspace, checked, signs, weights, kernel, None)
         else:
             state = self._fit_splits(workspace, checked, index, present, weights, kernel)
-        self._warn(state)
+        self._warn_of_gaps(state)
+        if not workspace.keep:  # In a search, a collapsed candidate simply scores badly.
+            self._warn_of_collapse(state)
         # Only now is the earlier fit replaced, so a failed one leaves it whole.
         self._replace_state(state | {"classes_": classes[present]})
         if type(X) is not np.ndarray:
@@ -191,7 +193,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
             delattr(self, name)
         self.__dict__.update(state)
 
-    def _warn(self, state: dict[str, Any]) -> None:
+    def _warn_of_gaps(self, state: dict[str, Any]) -> None:
         for measure, name in (("relative gap", "gap_"), ("stationarity residual", "stationarity_")):
             if name in state and not (worst := state[name].max()) <= self.tol:
                 warnings.warn(
@@ -202,6 +204,8 @@ class Classifier(ClassifierMixin, BaseEstimator, Model):
                     stacklevel=4,
                 )
                 break
+
+    def _warn_of_collapse(self, state: dict[str, Any]) -> None:
         # A flat plane that missed the gap is the solver's failure, and has had its warning.
         collapsed = (state["plane_norms_"] == 0) & (state["gap_"] <= self.tol)
         if flat := np.flatnonzero(collapsed).tolist():
