@@ -164,7 +164,8 @@ def million(folder):
         tracemalloc.stop()
         note = f"{ours / product_time:.1f} products, gap {model.gap_.max():.0e}, "
         note += f"extra memory {extra:.2f} x the data"
-        yield report(kind, ours, product_time, note)
+        report(kind, ours, product_time, note)
+    return []
 
 
 def search(folder):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from marginlab.formulations.arrays import Array, dense, with_ones
+from marginlab.formulations.arrays import Array
 from marginlab.formulations.problem import Block, Problem, Solution
 from marginlab.formulations.spaces import FeatureSpace
 
@@ -143,7 +143,8 @@ def _gap_without_ridge(
 ) -> float:
     assert isinstance(problem.space, FeatureSpace)
     # In an orthonormal basis of the reachable f, collinear and badly scaled columns vanish.
-    basis = problem.space.remember("reachable", None, lambda: _range(problem.space.X))  # type: ignore[attr-defined]
+    varying = problem.space.orthonormal[0].X
+    basis = np.column_stack([varying, np.full(len(varying), len(varying) ** -0.5)])
     roots = [b.weight[:, None] ** 0.5 * basis[b.rows] for b in problem.blocks if b.is_square]
     own = np.vstack([*roots, np.zeros((basis.shape[1], basis.shape[1]))])
     _, singular, directions = linalg.svd(own, full_matrices=False)
@@ -156,11 +157,6 @@ def _gap_without_ridge(
         multipliers = balanced
     half = directions[curved] @ (problem.forces(multipliers) @ basis) / singular[curved]
     return float(half @ half) / 2 + _loss_gaps(problem, solution, f, multipliers)
-
-
-def _range(X: Array) -> Array:
-    columns = with_ones(dense(X))
-    return linalg.orth(columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300))
 
 
 def _balance(problem: Problem, multipliers: list[Array], flat: Array | None) -> list[Array] | None:

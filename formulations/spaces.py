@@ -128,6 +128,23 @@ class FeatureSpace(Space):
     def diagonal(self) -> Array:
         return row_norms_squared(self.X)
 
+    @cached_property
+    def orthonormal(self) -> tuple["FeatureSpace", Array, Array]:
+        """Features U with orthonormal columns, the mean row, and T with (X - mean) T = U.
+
+        U spans all that X can add to a constant. Where that is nothing, it is one zero column.
+        """
+        require_memory(4 * self.m * self.size, "a fit with ridge=0", "Use a positive ridge.")
+        X = dense(self.X)
+        mean, lengths = X.mean(axis=0), np.maximum(np.linalg.norm(X, axis=0), 1e-150)
+        U, singular, directions = linalg.svd((X - mean) / lengths, full_matrices=False)
+        kept = singular > 1e-15 * max(X.shape)
+        if not kept.any():
+            return FeatureSpace(np.zeros((self.m, 1))), mean, np.zeros((self.size, 1))
+        to_w = directions[kept].T / singular[kept] / lengths[:, None]
+        to_w[lengths <= 1e-150] = 0
+        return FeatureSpace(np.ascontiguousarray(U[:, kept])), mean, to_w
+
 
 class KernelSpace(Space):
     """f = K w + b and |w|^2 = w'K w, with one coefficient a training row."""

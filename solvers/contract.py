@@ -100,6 +100,27 @@ def through_factor(
         yield replace(candidate, w=problem.space.from_factor(candidate.w))
 
 
+def on_independent_columns(solver: Solver) -> Solver:
+    """Without a ridge, hands a solver orthonormal features that reach the same f.
+
+    Nothing resists a step along collinear columns, so rounding alone would send w to infinity.
+    """
+
+    @wraps(solver)
+    def reduced(problem: Problem, settings: Settings) -> Candidates:
+        space = problem.space
+        if problem.ridge or not isinstance(space, FeatureSpace):
+            yield from solver(problem, settings)
+            return
+        basis, mean, to_w = space.orthonormal
+        inner = replace(problem, space=basis)
+        for found in solver(inner, replace(settings, start=None)):
+            w = to_w @ found.w
+            yield replace(found, w=w, b=found.b - float(mean @ w))
+
+    return reduced
+
+
 def carefully(method: Solver, problem: Problem, settings: Settings) -> Candidates:
     """The candidates of `method(system, settings)` with QR factors, if they fit in memory."""
 

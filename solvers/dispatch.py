@@ -14,7 +14,13 @@ from marginlab.formulations.ranges import one_of, positive, whole
 from marginlab.formulations.sample import Sample
 from marginlab.solvers import papers
 from marginlab.solvers.auto import auto
-from marginlab.solvers.contract import Result, Settings, Solver, best_certified
+from marginlab.solvers.contract import (
+    Result,
+    Settings,
+    Solver,
+    best_certified,
+    on_independent_columns,
+)
 from marginlab.solvers.dual import smo
 from marginlab.solvers.interior_point import interior_point
 from marginlab.solvers.majorise import majorise_minimise
@@ -39,8 +45,8 @@ _FPIN = (
     "the squared pinball loss and penalised intercept of fpin-svm, l2-fsvm or ls-fsvm",
 )
 SOLVERS = {
-    "auto": Method(auto),
-    "interior-point": Method(interior_point, *_PIECEWISE),
+    "auto": Method(on_independent_columns(auto)),
+    "interior-point": Method(on_independent_columns(interior_point), *_PIECEWISE),
     "newton": Method(
         papers.newton_armijo, lambda p: p.smoothness == 2, "a twice differentiable loss"
     ),

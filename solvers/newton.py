@@ -128,7 +128,7 @@ def _line_search(
         else:
             high, high_slope = step, now if now < np.inf else np.inf
         if high == np.inf:
-            step *= min(4.0, decrement / max(decrement + now, 1e-300))
+            step *= decrement / max(decrement + now, decrement / 4)
             continue
         # The secant is exact for a mild loss and crawls on a sharp one; the clip bounds the crawl.
         share = low_slope / (low_slope - high_slope)
