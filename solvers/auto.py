@@ -81,19 +81,16 @@ def _is_wide_and_sparse(problem: Problem) -> bool:
 
 
 def _curved(problem: Problem, settings: Settings) -> Candidates:
-    """Newton on the quickest system, then with QR factors, then on blurred losses."""
+    """Newton's methods on the quickest system, and then afresh with QR factors."""
     system = MatrixFreeSystem(problem) if _is_wide_and_sparse(problem) else system_for(problem)
-    if problem.smoothness:
-        yield from _newton(system, settings)
-    if not problem.piecewise:
-        yield from blurred_newton(system, settings)
+    yield from _plain_then_blurred(system, settings)
     if min(problem.space.m, problem.space.size) <= LARGE_MATRIX:
-        yield from carefully(_newton_twice, problem, settings)
+        yield from carefully(_plain_then_blurred, problem, replace(settings, start=None))
 
 
-def _newton_twice(system: System, settings: Settings) -> Candidates:
+def _plain_then_blurred(system: System, settings: Settings) -> Candidates:
     if system.problem.smoothness:
-        yield from _newton(system, replace(settings, start=None))
+        yield from _newton(system, settings)
     if not system.problem.piecewise:
         yield from blurred_newton(system, settings)
 

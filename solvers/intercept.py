@@ -53,19 +53,14 @@ def _flat_intercept(problem: Problem, near: float) -> float:
         blocks.append(Block(sides, block.loss, totals[sides], 2.0 * sides - 1, block.offset))
 
     def slope(b: float) -> float:
-        slopes = (
-            p.weight * p.loss.form.derivative(p.offset + p.sign * np.full(len(p.rows), b))
-            for p in blocks
-        )
-        return problem.ridge_b * b + sum(
-            np.sum(p.sign * a) for p, a in zip(blocks, slopes, strict=True)
-        )
+        forces = (np.sum(p.sign * p.slopes(np.full(len(p.rows), b))) for p in blocks)
+        return problem.ridge_b * b + sum(forces)
 
     knots = Terms.of([block for block in blocks if block.loss.form.pieces is not None]).target
     for knot in knots[np.abs(knots - near) < 1e-3][:1]:
         if slope(knot - 1e-14) <= 0 <= slope(knot + 1e-14):
             return float(knot)
-    return near if abs(slope(near)) == 0 else _root(slope, 2 + abs(near))
+    return near if slope(near) == 0 else _root(slope, 2 + abs(near))
 
 
 def settle_plane(problem: Problem, solution: Solution, f: Array) -> tuple[Solution, Array]:

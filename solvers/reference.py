@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from marginlab.formulations.arrays import Array
 from marginlab.formulations.models import Model
 from marginlab.formulations.problem import Problem
 from marginlab.formulations.sample import Sample
-from marginlab.solvers.contract import Candidates, Settings, zero_solution
+from marginlab.solvers.contract import Candidates, Settings
 from marginlab.solvers.intercept import best_intercept
 
 MOST_CUTS = 40
@@ -34,7 +36,7 @@ def reference(
     from marginlab.formulations.references.conic import is_conic
 
     exact = all(is_conic(block.loss) for block in problem.blocks)
-    visited = list(visited) if exact else [problem.values(zero_solution(problem).w, 0.0)]
+    visited = list(visited) if exact else [np.zeros(problem.space.m)]
     if settings.max_iter:
         options = {"max_iter": settings.max_iter} | options
     # Solvers are most accurate when the optimum is of the order of the number of rows.
@@ -50,6 +52,8 @@ def reference(
             solution = program.run(backend.upper(), boost * len(sample.y) / size, **more | options)
         except cp.SolverError as error:
             failure = error
+            if not exact:
+                break  # Without a new cut, the next program would be this one again.
             continue
         solved = True
         solution.multipliers = problem.multipliers(program.forces())
