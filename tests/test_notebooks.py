@@ -1,5 +1,6 @@
 """The course runs from top to bottom, and its committed files read well on a code host."""
 
+import asyncio
 import json
 import re
 from pathlib import Path
@@ -58,6 +59,19 @@ def test_the_committed_file_is_small_and_shows_its_results(path):
         assert (FOLDER / link).is_file(), link
 
 
+async def execute(client):
+    """Run all cells. Around a widget, nbclient can miss a reply that has arrived and wait out its
+    timeout; asking the socket for its events wakes it."""
+    import zmq
+
+    running = asyncio.ensure_future(client.async_execute())
+    while not (await asyncio.wait([running], timeout=0.2))[0]:
+        channel = getattr(client.kc, "_shell_channel", None)
+        if channel is not None and channel.socket is not None:
+            channel.socket.get(zmq.EVENTS)
+    running.result()
+
+
 @each_notebook
 def test_it_runs_without_warnings_and_its_sliders_draw(path, tmp_path, monkeypatch):
     reason = "the notebooks extra is not installed"
@@ -69,7 +83,7 @@ def test_it_runs_without_warnings_and_its_sliders_draw(path, tmp_path, monkeypat
     committed = [pictures(cell.outputs) for cell in code_cells(notebook)]
 
     resources = {"metadata": {"path": str(tmp_path)}}
-    nbclient.NotebookClient(notebook, timeout=300, resources=resources).execute()
+    asyncio.run(execute(nbclient.NotebookClient(notebook, timeout=300, resources=resources)))
 
     cells = code_cells(notebook)
     assert not [found for cell in cells for found in complaints(cell.outputs)]
